@@ -1,0 +1,1 @@
+"""MXNet's files: bytes to plain data and back."""
