@@ -186,6 +186,12 @@ def test_damage_is_named_before_any_large_allocation(offset, layout, values, cau
         tracemalloc.stop()
 
 
+def test_all_zero_csr_array_may_omit_indptr():
+    shapes = struct.pack("<Iiiqiqq", V2, 2, 1, 0, 2, 2, 3)
+    array = read_record(shapes + struct.pack("<iiiiiqiiq", 1, 0, 0, 6, 1, 0, 6, 1, 0))
+    assert (array.shape, array.indptr.tolist()) == ((2, 3), [0, 0, 0])
+
+
 def test_trailing_bytes_are_refused():
     with pytest.raises(MXNetError, match="3 stray bytes"):
         loads(named_file() + b"abc")

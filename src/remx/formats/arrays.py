@@ -13,7 +13,14 @@ import numpy as np
 
 from remx.errors import MXNetError
 from remx.files import atomic_write
-from remx.formats.stored import DTYPE_NAMES, Reader, StoredArray, check_structure, dtype_named
+from remx.formats.stored import (
+    DTYPE_NAMES,
+    Reader,
+    StoredArray,
+    check_structure,
+    completed,
+    dtype_named,
+)
 
 __all__ = ["StoredArray", "dumps", "load", "loads", "read_record", "save", "write_record"]
 
@@ -179,8 +186,7 @@ def _read_record(reader: Reader) -> StoredArray:
         device=device,
         numpy_shape=numpy_shape,
     )
-    check_structure(array)
-    return array
+    return completed(array)
 
 
 def _read_shape(reader: Reader) -> tuple[int, ...] | None:

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from remx.errors import MXNetError
-from remx.formats.stored import DTYPE_NAMES, Reader, StoredArray, check_structure, dtype_named
+from remx.formats.stored import DTYPE_NAMES, Reader, StoredArray, completed, dtype_named
 
 _HEADER_READERS = {
     (1, 0): np.lib.format.read_array_header_1_0,
@@ -116,7 +116,6 @@ def _take_sparse(members: dict[str, np.ndarray], name: str, stype: str) -> Store
         array = StoredArray(
             take("data"), tuple(shape.tolist()), stype, take("indices"), indptr, numpy_shape=True
         )
-        check_structure(array)
+        return completed(array)
     except MXNetError as error:
         raise MXNetError(f"{stype} array {name!r}: {error}") from None
-    return array

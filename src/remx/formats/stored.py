@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ DTYPE_NAMES = (
 """The dtypes that MXNet stores. The position of a name is its code in a file."""
 
 _CHUNK_BYTES = 1 << 20  # A zip member is read through a temporary of this size.
+_MAX_IMPLIED_ROWS = 1 << 27  # Bounds the one allocation that the size of the file does not.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,15 @@ def check_structure(array: StoredArray) -> None:
         raise MXNetError(f"unknown storage type {array.stype!r}")
     if values.shape != tuple(expected):
         raise MXNetError(f"the values have shape {values.shape}, expected {expected}")
+
+
+def completed(array: StoredArray) -> StoredArray:
+    """`array`, checked, with the `indptr` that MXNet at times omits from an all-zero csr array."""
+    omitted = array.indptr is not None and array.indptr.size == 0
+    if omitted and len(array.shape) == 2 and array.shape[0] <= _MAX_IMPLIED_ROWS:
+        array = replace(array, indptr=np.zeros(array.shape[0] + 1, np.int64))
+    check_structure(array)
+    return array
 
 
 def _checked_indices(indices: np.ndarray | None, meaning: str, limit: int) -> np.ndarray:
