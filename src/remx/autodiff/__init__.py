@@ -1,0 +1,58 @@
+"""Reverse-mode differentiation of a graph of primitives, into more primitives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import remx.primitives as P
+from remx.graph import topological_order
+from remx.graph.dtypes import BOOL
+from remx.primitives import Tensor
+from remx.primitives.tensor import Item
+
+
+def gradients(
+    outputs: Sequence[Tensor], heads: Sequence[Tensor | None], inputs: Sequence[Tensor]
+) -> list[Tensor]:
+    """The gradient of `sum(output * head)` for each input."""
+    order = topological_order(outputs)
+    varying = set(inputs)
+    for node in order:
+        if not varying.isdisjoint(node.inputs) and getattr(node.spec, "dtype", None) != BOOL:
+            varying.add(node)
+
+    totals: dict[Tensor, Any] = {}
+
+    def accumulate(node: Tensor, grad: Tensor | None) -> None:
+        if grad is not None and node in varying:
+            grad = _fitted(grad, node)
+            totals[node] = totals[node] + grad if node in totals else grad
+
+    for output, head in zip(outputs, heads, strict=True):
+        accumulate(output, head)
+    for node in reversed(order):
+        if node not in totals or varying.isdisjoint(node.inputs):
+            continue
+        if isinstance(node.primitive, Item):
+            (source,) = node.inputs
+            parts = totals.setdefault(source, [None] * len(source.spec))
+            earlier = parts[node.primitive.position]
+            parts[node.primitive.position] = (
+                totals[node] if earlier is None else earlier + totals[node]
+            )
+            continue
+        several = isinstance(node.spec, list)
+        grad, result = (tuple(totals[node]), P.results(node)) if several else (totals[node], node)
+        contributions = node.primitive.gradient(grad, result, *node.inputs)
+        for operand, contribution in zip(node.inputs, contributions, strict=True):
+            accumulate(operand, contribution)
+    return [totals[x] if x in totals else P.zeros_like(x) for x in inputs]
+
+
+def _fitted(grad: Tensor, operand: Tensor) -> Tensor:
+    """Give a gradient its operand's shape and dtype, so that no rule has to."""
+    if not P.same_shape(grad.shape, operand.shape):
+        full = P.broadcast_to(grad, P.broadcast_shapes(grad.shape, operand.shape))
+        grad = P.sum_to_shape(full, operand.shape)
+    return grad.astype(operand.dtype)

@@ -1,0 +1,1 @@
+"""The target-neutral loops and expressions in which lowerings are written."""

@@ -1,0 +1,151 @@
+"""Transcendental functions as branch-free expressions, which vectorise.
+
+Each is within a few units in the last place, and keeps NaN, infinities and signed zeros. What
+has no formula here calls the C library one lane at a time.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, wraps
+
+import numpy as np
+
+from remx.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
+from remx.kernel.expr import Expr, call, fma, maximum, minimum, select
+
+# ln 2 in two parts; the first times any exponent is exact.
+_LN2 = {
+    FLOAT32: (0.693359375, -2.12194440e-4),
+    FLOAT64: (6.93147180369123816490e-01, 1.90821492927058770002e-10),
+}
+
+
+def _integer(dtype: DType) -> DType:
+    return INT32 if dtype == FLOAT32 else INT64
+
+
+def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    """Horner's rule, from the constant coefficient up."""
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = fma(total, x, coefficient)
+    return total
+
+
+@cache
+def _fit(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
+    """The polynomial through Chebyshev's nodes, whose error is close to the least possible."""
+    angles = (np.arange(degree + 1) + 0.5) * np.pi / (degree + 1)
+    nodes = (low + high) / 2 + (high - low) / 2 * np.cos(angles)
+    solution = np.linalg.solve(np.vander(nodes, increasing=True), [function(x) for x in nodes])
+    return solution.astype(FLOAT32).tolist()
+
+
+def _single_precision(formula: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
+    """Use a formula for float32, and the C library's function of that name for float64."""
+
+    @wraps(formula)
+    def function(x: Expr) -> Expr:
+        return formula(x) if x.dtype == FLOAT32 else call(formula.__name__, x)
+
+    return function
+
+
+def _exp_remainder(r: float) -> float:
+    return sum(r**k / math.factorial(k + 2) for k in range(12))
+
+
+def _reduce_exponent(x: Expr) -> tuple[Expr, Expr]:
+    """Give `n` and `e` such that `exp(x) = 2**n * (1 + e)`."""
+    shift = 1.5 * 2.0 ** np.finfo(x.dtype).nmant  # Adding it leaves the nearest integer's bits.
+    shifted = fma(x, 1 / math.log(2), shift)
+    n = shifted - shift
+    high, low = _LN2[x.dtype]
+    r = fma(n, -low, fma(n, -high, x))
+    if x.dtype == FLOAT32:
+        tail = _fit(_exp_remainder, -0.35, 0.35, 4)
+    else:
+        tail = [1 / math.factorial(k) for k in range(2, 14)]
+    bits = _integer(x.dtype)
+    whole = shifted.bits_as(bits) - int(np.array(shift, x.dtype).view(bits))
+    return whole, fma(r * r, _polynomial(r, tail), r)
+
+
+def _power_of_two(n: Expr, dtype: DType) -> Expr:
+    info = np.finfo(dtype)
+    return ((n + (info.maxexp - 1)) << info.nmant).bits_as(dtype)
+
+
+def exp(x: Expr) -> Expr:
+    info = np.finfo(x.dtype)
+    lowest = math.log(2) * (info.minexp - info.nmant - 1)
+    highest = math.log(2) * (info.maxexp + 1)
+    # Arithmetic on subnormal numbers is slow, so what underflows is computed as exp(0).
+    underflows = x < lowest
+    n, e = _reduce_exponent(minimum(select(underflows, 0, x), highest))
+    half = n >> 1  # Two factors reach both the subnormal numbers and infinity.
+    first = _power_of_two(half, x.dtype)
+    return select(underflows, 0, fma(e, first, first) * _power_of_two(n - half, x.dtype))
+
+
+def _bounded_expm1(x: Expr) -> Expr:
+    """`exp(x) - 1` for arguments between -50 and 50."""
+    n, e = _reduce_exponent(x)
+    scale = _power_of_two(n, x.dtype)
+    return fma(e, scale, scale - 1)
+
+
+def expm1(x: Expr) -> Expr:
+    return select(x > 40, exp(x), _bounded_expm1(maximum(x, -40)).apply("copysign", x))
+
+
+def tanh(x: Expr) -> Expr:
+    grown = _bounded_expm1(minimum(abs(x), 20) * 2)
+    return (grown / (grown + 2)).apply("copysign", x)
+
+
+def sigmoid(x: Expr) -> Expr:
+    return 1 / (exp(-x) + 1)
+
+
+def log(x: Expr) -> Expr:
+    info, bits = np.finfo(x.dtype), _integer(x.dtype)
+    subnormal = x < float(info.tiny)
+    normal = select(subnormal, x * 2.0**info.nmant, x).bits_as(bits)
+    exponent = (normal - int(np.array(math.sqrt(0.5), x.dtype).view(bits))) >> info.nmant
+    f = (normal - (exponent << info.nmant)).bits_as(x.dtype) - 1
+    n = exponent.cast(INT32).cast(x.dtype) - select(subnormal, x.like(info.nmant), 0)
+    s = f / (f + 2)  # log(1 + f) = 2 atanh(s) = f - s (f - series).
+    terms = range(1, 5 if x.dtype == FLOAT32 else 11)
+    series = s * s * _polynomial(s * s, [2 / (2 * k + 1) for k in terms])
+    high, low = _LN2[x.dtype]
+    finite = fma(n, high, fma(n, low, fma(s, series - f, f)))
+    not_positive = select(x.equals(0), x.like(-math.inf), math.nan)
+    return select(x > 0, select(x < math.inf, finite, x), not_positive)
+
+
+def log1p(x: Expr) -> Expr:
+    rounded = x + 1
+    corrected = log(rounded) * (x / (rounded - 1))
+    return select(rounded.equals(1) | x.equals(math.inf), x, corrected)
+
+
+def softplus(x: Expr) -> Expr:
+    return maximum(x, 0) + log1p(exp(-abs(x)))
+
+
+def _erf_over_x(square: float) -> float:
+    return math.erf(math.sqrt(square)) / math.sqrt(square)
+
+
+def _log_erfc(offset: float) -> float:
+    return math.log(math.erfc(offset + 2.5))
+
+
+@_single_precision
+def erf(x: Expr) -> Expr:
+    near_zero = x * _polynomial(x * x, _fit(_erf_over_x, 0.0, 1.0, 6))
+    exponent = _polynomial(minimum(abs(x), 4) - 2.5, _fit(_log_erfc, -1.5, 1.5, 8))
+    return select(abs(x) < 1, near_zero, (-_bounded_expm1(exponent)).apply("copysign", x))

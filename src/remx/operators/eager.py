@@ -1,0 +1,88 @@
+"""Calling an operator on arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from remx.operators.registry import Operator
+from remx.primitives import Tensor
+from remx.runtime import Array, Function
+from remx.runtime.function import remember
+
+_MOST_FUNCTIONS = 4096
+_EXACT = 2**53  # A larger integer does not survive the trip as a float64.
+_functions: dict[tuple[Any, ...], Function] = {}
+_run_time_names: dict[Operator, frozenset[str]] = {}
+
+
+def invoke(
+    operator: Operator,
+    arrays: Sequence[Array],
+    given: Mapping[str, Any],
+    into: Sequence[Array | None] | None = None,
+    kind: type[Array] | None = None,
+    device: Any = None,
+) -> list[Any]:
+    """Apply `operator` with the attributes `given`. The other arguments are `Function`'s."""
+    run_time = _run_time_names.get(operator)
+    if run_time is None:
+        slots = operator.schema.attributes.values()
+        run_time = _run_time_names[operator] = frozenset(s.name for s in slots if s.run_time)
+    key: list[Any] = [operator]
+    scalars, names = [], []
+    for name, value in given.items():
+        kind_of_value = type(value)
+        if name in run_time and (
+            isinstance(value, float) or (kind_of_value is int and -_EXACT <= value <= _EXACT)
+        ):
+            key.append(name)
+            names.append(name)
+            scalars.append(value)
+        elif kind_of_value is int or kind_of_value is str or kind_of_value is tuple:
+            key.append((name, value))
+        else:  # 0.0 equals -0.0 and True equals 1, and lists cannot be hashed.
+            key.append((name, _frozen(value)))
+    try:
+        function = _functions[tuple(key)]
+    except KeyError:
+        function = remember(
+            _functions, tuple(key), _function(operator, given, names), _MOST_FUNCTIONS
+        )
+    except TypeError:  # A tuple holds lists or arrays.
+        plain = {
+            name: _frozen(value) if type(value) is tuple else value for name, value in given.items()
+        }
+        return invoke(operator, arrays, plain, into, kind, device)
+    if operator.is_dynamic:
+        with operator.blame():
+            measured = operator.measured([x._read() for x in arrays], function.origin[1])
+        function = _function(operator, {**given, **measured}, names)
+    return function(arrays, scalars, into, kind, device)
+
+
+def _frozen(value: Any) -> Any:
+    """A hashable stand-in that tells apart all values that an operator could tell apart."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return tuple(map(_frozen, value))
+    return (
+        repr(value) if isinstance(value, float | bool) or not isinstance(value, Hashable) else value
+    )
+
+
+def _function(operator: Operator, given: Mapping[str, Any], run_time: list[str]) -> Function:
+    with operator.blame():
+        attributes = operator.parse(given)
+
+    def body(*tensors: Tensor) -> Sequence[Tensor]:
+        split = len(tensors) - len(run_time)
+        with operator.blame():
+            return operator.apply(
+                tensors[:split], attributes | dict(zip(run_time, tensors[split:]))
+            )
+
+    return Function(body, origin=(operator, attributes, run_time))

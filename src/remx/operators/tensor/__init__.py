@@ -1,0 +1,1 @@
+"""Operators on arrays in general: arithmetic, shapes, reductions and indexing."""

@@ -1,0 +1,162 @@
+"""Arrays and their storage: views, versions, copy on write, and failures."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from remx.graph import Spec
+from remx.graph.dtypes import convert, is_float
+from remx.memory import allocate
+
+_versions = itertools.count(1)
+_new = object.__new__
+_new_tuple = tuple.__new__
+
+
+class Reader(Protocol):
+    def preserve(self, storage: Storage) -> None:
+        """Copy what you still need of `storage`, which is about to be overwritten."""
+
+
+class Failure:
+    """An error in a computation. It travels with the results until one of them is read."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error: Exception | None = error
+        pending_failures[self] = None
+
+    def raise_once(self) -> None:
+        error, self.error = self.error, None
+        pending_failures.pop(self, None)
+        if error is not None:
+            raise error
+
+
+pending_failures: dict[Failure, None] = {}  # An ordered set.
+
+
+def wait_for_all() -> None:
+    """Raise the first failure that nobody has seen, and forget the others."""
+    failures = list(pending_failures)
+    pending_failures.clear()
+    for failure in failures[1:]:
+        failure.error = None
+    for failure in failures[:1]:
+        failure.raise_once()
+
+
+class Storage:
+    """What the views of one block of memory have in common."""
+
+    __slots__ = ("exposed", "failure", "readers", "shared", "version")
+
+    def __init__(self) -> None:
+        self.version = next(_versions)  # No two contents ever have the same.
+        self.shared = False  # More than one array may look at the memory.
+        self.exposed = False  # Code outside may write to it unannounced.
+        self.readers: list[weakref.ref[Reader]] = []
+        self.failure: Failure | None = None
+
+
+class Array:
+    """A C-contiguous block of memory with a shape. Subclasses give it an interface.
+
+    Values leave through `_read` and are changed through `_write` or `_assign`; only the engine
+    and the fast paths touch `_data`. The attributes below start as class defaults, because most
+    arrays never need them and making one must cost next to nothing.
+    """
+
+    _data: np.ndarray
+    _spec: Spec
+    _device: Any = None
+    _storage: Storage | None = None
+    _source: Any = None  # Its place on the tape: a step and the number of that step's output.
+
+    @classmethod
+    def _adopt(cls, data: np.ndarray, device: Any = None) -> Self:
+        """Wrap a C-contiguous, writable NumPy array that nobody else holds."""
+        array = _new(cls)
+        array._data = data
+        array._spec = _new_tuple(Spec, (data.shape, data.dtype))
+        if device is not None:
+            array._device = device
+        return array
+
+    def _own_storage(self) -> Storage:
+        storage = self._storage
+        if storage is None:
+            storage = self._storage = Storage()
+        return storage
+
+    def _view(self, data: np.ndarray) -> Self:
+        """An array over `data`, which is a C-contiguous part or reshaping of this one's memory."""
+        view = self._adopt(data, self._device)
+        view._storage = self._own_storage()
+        view._storage.shared = True
+        return view
+
+    def _expose(self) -> np.ndarray:
+        """The memory itself, for code outside that may read or write it at any time."""
+        self._read()
+        data = self._write()
+        storage = self._own_storage()
+        storage.shared = storage.exposed = True
+        return data
+
+    def _read(self) -> np.ndarray:
+        """The values, to be read at once and not kept. A failure behind them is raised, once."""
+        storage = self._storage
+        if storage is not None and storage.failure is not None:
+            failure, storage.failure = storage.failure, None
+            failure.raise_once()
+        return self._data
+
+    def _write(self) -> np.ndarray:
+        """The memory, to be written at once."""
+        storage = self._storage
+        if storage is not None:
+            storage.version = next(_versions)
+            if storage.readers:
+                for reference in storage.readers:
+                    if (reader := reference()) is not None:
+                        reader.preserve(storage)
+                storage.readers.clear()
+        return self._data
+
+    def _assign(self, data: np.ndarray) -> None:
+        """Take all values from `data`, which has this shape and which nobody else holds."""
+        if data.dtype != self._spec.dtype:
+            with np.errstate(all="ignore"):
+                data = convert(data, self._spec.dtype)
+        storage = self._storage
+        if storage is not None and storage.shared:
+            self._write()[...] = data
+        else:  # The tape keeps the old memory, if it needs it.
+            self._data, self._storage = data, None
+
+    def _failure(self) -> Failure | None:
+        """The failure behind the values, if it is yet to be raised."""
+        failure = self._storage and self._storage.failure
+        return failure if failure and failure.error is not None else None
+
+    def _stamp(self) -> object:
+        """Equal stamps mean equal values."""
+        storage = self._storage or self._own_storage()
+        if not storage.shared:
+            return storage.version
+        return object() if storage.exposed else (storage.version, self._data.ctypes.data)
+
+
+def copied(data: np.ndarray) -> np.ndarray:
+    """A C-contiguous copy in memory of our own."""
+    copy = allocate(data.shape, data.dtype)
+    copy[...] = data
+    return copy
+
+
+def failed_values(spec: Spec) -> np.ndarray:
+    return np.full(spec.shape, np.nan if is_float(spec.dtype) else 0, spec.dtype)

@@ -1,0 +1,372 @@
+"""`Function`: the one way in which anything is computed on arrays."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import remx.primitives as P
+from remx.autodiff import gradients
+from remx.errors import MXNetError, ShapeError
+from remx.graph import Spec
+from remx.memory import OutOfMemoryError
+from remx.primitives import Tensor
+from remx.runtime.array import Array, Failure, Storage, copied, failed_values, pending_failures
+from remx.runtime.mode import MODE
+from remx.runtime.seeds import next_key
+from remx.runtime.steps import CONSTANT, Step
+from remx.runtime.tiers import Family, Variant
+from remx.runtime.tracing import Body, Setting, trace
+
+_MOST_VARIANTS = 256
+_MOST_PREPARED = 3
+_new = object.__new__
+
+
+def remember(cache: dict[Any, Any], key: Any, value: Any, limit: int) -> Any:
+    """Store a value in a cache that forgets its oldest entry when it is full."""
+    if len(cache) >= limit and key not in cache:
+        with suppress(KeyError, RuntimeError, StopIteration):  # Another thread came first.
+            del cache[next(iter(cache))]
+    cache[key] = value
+    return value
+
+
+class Function:
+    """A Python function over tensors, traced for the inputs it meets and run on arrays.
+
+    `body` gets a tensor for each array, then a weak tensor for each scalar, and returns a sequence
+    of tensors. It must depend on nothing that changes. The inputs numbered in `stable` seldom
+    change: outside training, what follows from them alone is kept until one of them is written.
+    `origin` is for the caller's own use.
+    """
+
+    def __init__(self, body: Body, *, stable: Iterable[int] = (), origin: Any = None) -> None:
+        self.body, self.stable, self.origin = body, frozenset(stable), origin
+        self._variants: dict[tuple[Any, ...], Variant] = {}
+        self._families: dict[tuple[Any, ...], Family] = {}
+        self._prepared: dict[Any, tuple[list[object], Any]] = {}
+        self._pullbacks: dict[tuple[Any, ...], Function] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts with empty caches: they hold machine code."""
+        return partial(Function, stable=self.stable, origin=self.origin), (self.body,)
+
+    def __call__(
+        self,
+        arrays: Sequence[Array],
+        scalars: Sequence[float] = (),
+        into: Sequence[Array | None] | None = None,
+        kind: type[Array] | None = None,
+        device: Any = None,
+    ) -> list[Any]:
+        """Run in this thread's mode, on the tape if it is recording.
+
+        Results go `into` the arrays given, or else into new ones of class `kind` on `device`,
+        which default to those of the first array.
+        """
+        mode = MODE
+        if not mode.recording:
+            return self.run(arrays, scalars, into, kind, device, mode.training)[0]
+        return self._record(arrays, scalars, into, kind, device, mode.training, mode.training)
+
+    def _record(
+        self,
+        arrays: Sequence[Array],
+        scalars: Sequence[float],
+        into: Sequence[Array | None] | None,
+        kind: type[Array] | None,
+        device: Any,
+        training: bool,
+        learning: bool,
+        key: np.ndarray | None = None,
+    ) -> list[Any]:
+        for target in into or ():
+            if target is not None and target._source and target._source[0].is_variable:
+                raise MXNetError(
+                    "an array with a gradient attached cannot be written to while recording; "
+                    "write to a copy, or inside autograd.pause()"
+                )
+        sources = [x._source for x in arrays]
+        wanted = tuple([bool(source) and source[0].alive for source in sources])
+        outputs, call = self.run(
+            arrays,
+            scalars,
+            into,
+            kind,
+            device,
+            training,
+            learning,
+            wanted if True in wanted else None,
+            key,
+        )
+        if call is not None:
+            call.sources = [source for source, wants in zip(sources, wanted) if wants]
+        for number, output in enumerate(outputs):
+            output._source = CONSTANT if call is None else (call, number)
+        return outputs
+
+    def run(
+        self,
+        arrays: Sequence[Array],
+        scalars: Sequence[float] = (),
+        into: Sequence[Array | None] | None = None,
+        kind: type[Array] | None = None,
+        device: Any = None,
+        training: bool = False,
+        learning: bool = False,
+        wanted: tuple[bool, ...] | None = None,
+        key: np.ndarray | None = None,
+    ) -> tuple[list[Any], Call | None]:
+        """Run off the tape. If gradients are `wanted`, also give the call that can find them."""
+        signature = (
+            training,
+            learning,
+            MODE.numpy_shape,
+            wanted,
+            len(scalars),
+            *[x._spec for x in arrays],
+        )
+        variant = self._variants.get(signature)
+        if variant is None or (variant.cost and variant.family.is_hot(variant)):
+            variant = self._specialise(signature, variant)
+        if kind is None:
+            kind = type(arrays[0])
+        if device is None:
+            device = arrays[0]._device if arrays else kind._device
+
+        values = [x._data for x in arrays]
+        if scalars:
+            values.append(np.array(scalars, np.float64))
+        if variant.random:
+            values.append(next_key(device) if key is None else key)
+        executable, targets, buffers = variant.executable, None, None
+        if into is not None or variant.updated:
+            targets = _targets(variant, arrays, into)
+            if executable.overwritable is not None and wanted is None:
+                buffers = _claim(targets, arrays, variant)
+
+        failure = _inherited_failure(arrays) if pending_failures else None
+        if failure is None:
+            try:
+                prepared = (
+                    self._prepare(executable, arrays, values) if executable.prepares else None
+                )
+                results, frame = executable.forward(values, buffers, prepared)
+            except OutOfMemoryError:
+                raise
+            except MXNetError as error:
+                failure = Failure(error)
+        if failure is not None:
+            results, frame = [failed_values(spec) for spec in variant.results], None
+
+        outputs = []
+        for data, spec in zip(results, variant.results):
+            output = _new(kind)
+            output._data, output._spec, output._device = data, spec, device
+            outputs.append(output)
+        call = None
+        if wanted is not None:
+            call = Call(self, variant, signature, values, frame, failure)
+            call.watch([*arrays, *outputs[: variant.visible]], len(arrays))
+        if targets is not None:
+            _deliver(outputs, targets, call is not None, failure is not None)
+        if failure is not None:
+            for output in outputs:
+                output._own_storage().failure = failure
+        return outputs[: variant.visible] if variant.updated else outputs, call
+
+    def result_specs(self, specs: Sequence[Spec], scalars: int = 0) -> list[Spec]:
+        """The specs of the results, with nothing run."""
+        traced = trace(
+            self.body, Setting(False, False, MODE.numpy_shape, None, scalars), specs, frozenset()
+        )
+        outputs = traced.program.outputs
+        return [output.spec for output in outputs[: len(outputs) - len(traced.updated)]]
+
+    def _specialise(self, signature: tuple[Any, ...], interpreted: Variant | None) -> Variant:
+        setting, specs = Setting(*signature[:5]), signature[5:]
+        if interpreted is not None:
+            interpreted.cost = 0
+            variant = interpreted.family.compile(specs) or interpreted
+        else:
+            kin = setting, *[(len(shape), dtype) for shape, dtype in specs]
+            family = self._families.get(kin)
+            if family is None:
+                family = Family(partial(trace, self.body, setting, stable=self.stable), specs)
+            variant = family.variant(specs)
+            remember(self._families, kin, family, _MOST_VARIANTS)
+        return remember(self._variants, signature, variant, _MOST_VARIANTS)
+
+    def _prepare(self, executable: Any, arrays: Sequence[Array], values: list[np.ndarray]) -> Any:
+        """What the plan derives from the stable inputs alone: folded and packed weights."""
+        stamps = [arrays[number]._stamp() for number in executable.prepares]
+        known, prepared = self._prepared.get(executable.plan, (None, None))
+        if known != stamps:
+            self._prepared.pop(executable.plan, None)
+            del prepared  # Its memory can hold the new values.
+            prepared = executable.prepare(values)
+            remember(self._prepared, executable.plan, (stamps, prepared), _MOST_PREPARED)
+        return prepared
+
+    def pullback(self, wanted: tuple[bool, ...], heads: int) -> Function:
+        """The function from the arrays and `heads` output gradients to the wanted gradients."""
+
+        def body(*tensors: Tensor) -> list[Tensor]:
+            arrays, rest = tensors[: len(wanted)], tensors[len(wanted) :]
+            outputs = self.body(*arrays, *rest[heads:])
+            P.current_trace().updates.clear()
+            return gradients(outputs, rest[:heads], [x for x, w in zip(arrays, wanted) if w])
+
+        return self._pullbacks.setdefault((wanted, heads), Function(body))
+
+
+def _inherited_failure(arrays: Iterable[Array | None]) -> Failure | None:
+    return next(filter(None, (x._failure() for x in arrays if x is not None)), None)
+
+
+def _targets(
+    variant: Variant, arrays: Sequence[Array], into: Sequence[Array | None] | None
+) -> list[Array | None]:
+    """For each result, the existing array that receives it, if any."""
+    if into is None:
+        into = [None] * variant.visible
+    elif len(into) != variant.visible:
+        raise MXNetError(f"`out` has {len(into)} arrays, for {variant.visible} results")
+    else:
+        for target, spec in zip(into, variant.results):
+            if target is not None and target._spec.shape != spec.shape:
+                raise ShapeError(f"`out` has shape {target._spec.shape}, the result {spec.shape}")
+    return [*into, *[arrays[number] for number in variant.updated]]
+
+
+def _claim(
+    targets: list[Array | None], arrays: Sequence[Array], variant: Variant
+) -> list[Any] | None:
+    """The memory of those targets that the plan can write without spoiling what it reads."""
+    readers = {id(x._storage or x): number for number, x in enumerate(arrays)}
+    if len(readers) < len(arrays):
+        return None
+    buffers: list[Any] = []
+    for target, spec, harmless in zip(targets, variant.results, variant.executable.overwritable):
+        if target is None or target._spec != spec:
+            buffers.append(None)
+            continue
+        number = readers.get(id(target._storage or target))
+        safe = number is None or (number in harmless and arrays[number] is target)
+        buffers.append(target._write() if safe else None)
+    return buffers
+
+
+def _deliver(
+    outputs: list[Array], targets: list[Array | None], recorded: bool, failed: bool
+) -> None:
+    """Move results to their targets. After a failure the targets keep their values."""
+    for number, (output, target) in enumerate(zip(outputs, targets)):
+        if target is not None:
+            if output._data is not target._data and not failed:
+                # The backward pass may read the result, so it must not be handed over.
+                target._assign(
+                    copied(output._data) if recorded and output._storage else output._data
+                )
+            outputs[number] = target
+
+
+class Call(Step):
+    """One run of a function, which can be differentiated."""
+
+    def __init__(
+        self,
+        function: Function,
+        variant: Variant,
+        signature: tuple[Any, ...],
+        values: list[np.ndarray],
+        frame: Any,
+        failure: Failure | None,
+    ) -> None:
+        super().__init__(variant.results[: variant.visible])
+        self.function, self.variant, self.signature = function, variant, signature
+        self.values, self.frame, self.failure = values, frame, failure
+        self.storages: list[Storage | None] = []
+
+    def watch(self, arrays: list[Array], inputs: int) -> None:
+        """Ask to be told before any of the inputs or outputs is overwritten."""
+        reference, storages, self.inputs = weakref.ref(self), self.storages, inputs
+        for array in arrays:
+            storage = array._storage or array._own_storage()
+            storages.append(storage)
+            readers = storage.readers
+            readers.append(reference)
+            count = len(readers)
+            if count >= 32 and count & (count - 1) == 0:
+                readers[:] = [r for r in readers if getattr(r(), "alive", False)]
+            if storage.exposed:
+                self.preserve(storage)
+
+    def preserve(self, storage: Storage) -> None:
+        for number, own in enumerate(self.storages):
+            if own is storage:
+                self.frame = self.storages[number] = None  # The forward pass will be run again.
+                if number < self.inputs:
+                    self.values[number] = copied(self.values[number])
+
+    def release(self) -> None:
+        super().release()
+        self.values, self.storages, self.frame = [], [], None
+
+    def pull_back(
+        self, heads: Sequence[Array | None], into: Sequence[Array | None], kind: type[Array]
+    ) -> list[Any]:
+        executable = self.variant.executable
+        device = next((head._device for head in heads if head is not None), None)
+        given = [
+            np.zeros(*spec) if head is None else head._data
+            for head, spec in zip(heads, self.results)
+        ]
+        buffers = None
+        if executable.overwritable is not None:
+            buffers = [None if target is None else target._write() for target in into]
+        failure = None
+        if self.failure is not None or pending_failures:
+            failure = self.failure or _inherited_failure(heads)
+        if failure is None:
+            frame, self.frame = self.frame, None
+            try:
+                if frame is None:
+                    frame = executable.forward(self.values)[1]
+                results = executable.backward(frame, given, buffers)
+            except OutOfMemoryError:
+                raise
+            except MXNetError as error:
+                failure = Failure(error)
+        if failure is not None:
+            specs = zip(self.signature[5:], self.signature[3])
+            results = [failed_values(spec) for spec, wanted in specs if wanted]
+        for number, (data, target) in enumerate(zip(results, into)):
+            if target is None:
+                target = kind._adopt(data, device)
+            elif data is not target._data:
+                target._assign(data)
+            if failure is not None:
+                target._own_storage().failure = failure
+            results[number] = target
+        return results
+
+    def pull_back_recorded(self, heads: Sequence[Array | None], kind: type[Array]) -> list[Any]:
+        training, _, _, wanted, scalar_count = self.signature[:5]
+        device = next(head._device for head in heads if head is not None)
+        arrays = [kind._adopt(data, device) for data in self.values[: self.inputs]]
+        sources = iter(self.sources)
+        for array, storage, wants in zip(arrays, self.storages, wanted):
+            array._storage, array._source = storage, next(sources) if wants else None
+        for head, spec in zip(heads, self.results):
+            arrays.append(kind._adopt(np.zeros(*spec), device) if head is None else head)
+        scalars = self.values[self.inputs].tolist() if scalar_count else ()
+        key = self.values[-1] if self.variant.random else None
+        pullback = self.function.pullback(wanted, len(heads))
+        return pullback._record(arrays, scalars, None, kind, device, training, False, key)
