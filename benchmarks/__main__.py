@@ -1,0 +1,74 @@
+"""Time remx beside its peers, one process at a time, and check its results against theirs."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import platform
+import sys
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from benchmarks import contestants, report
+from benchmarks.contestants import OURS, PEERS, Contestant, MeasurementError, positive
+from benchmarks.workloads import WORKLOADS, Sizes
+
+
+def compare(entrants: Sequence[Contestant], **job: Any) -> report.Results:
+    results: report.Results = {}
+    outputs = {}
+    for entrant in entrants:
+        try:
+            result, values = entrant.measure("workload", **job)
+        except MeasurementError as error:
+            print(f"{entrant.name} failed on {job['name']}: {error}", file=sys.stderr)
+            results[entrant.name] = {"error": str(error)}
+            continue
+        if result is not None:
+            results[entrant.name], outputs[entrant.name] = result, values
+    report.check(results, outputs)
+    return results
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("workload", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
+    for size in fields(Sizes):
+        parser.add_argument(
+            f"--{size.name}", type=positive, metavar="N", help="for the workloads that have one"
+        )
+    parser.add_argument("--seconds", type=float, default=2, help="time to spend on each median")
+    contestants.add_options(parser, list(PEERS))
+    options = parser.parse_args()
+    if unknown := set(options.workload) - WORKLOADS.keys():
+        parser.error(f"no workload {min(unknown)!r}; there are {', '.join(WORKLOADS)}")
+    if not options.seconds > 0:
+        parser.error("--seconds must be above 0")
+    entrants = contestants.chosen(parser, options, list(PEERS))
+    sizes = {size.name: getattr(options, size.name) for size in fields(Sizes)}
+
+    workloads = {}
+    for name in options.workload or WORKLOADS:
+        workloads[name] = compare(entrants, name=name, sizes=sizes, seconds=options.seconds)
+        print(report.workload_table(name, workloads[name]), end="\n\n", flush=True)
+    if peers := [entrant.name for entrant in entrants if entrant.name != OURS]:
+        print(report.summary_table(workloads, peers), end="\n\n")
+    versions = {r["version"] for rs in workloads.values() for r in rs.values() if "version" in r}
+    print(f"threads: {entrants[0].threads}; {', '.join(sorted(versions))}")
+    if options.json:
+        record = {
+            "platform": platform.platform(),
+            "threads": entrants[0].threads,
+            "sizes": sizes,
+            "settings": {entrant.name: entrant.settings for entrant in entrants},
+            "workloads": workloads,
+            "speedups": {name: report.speedups(results) for name, results in workloads.items()},
+            "geometric_means": report.geometric_means(workloads),
+        }
+        options.json.write_text(json.dumps(record, indent=2) + "\n")
+    return 0 if all(report.is_sound(results[OURS]) for results in workloads.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,126 @@
+"""One measurement of one contestant, in a process of its own.
+
+Reads job.json in the folder given, and writes result.json and outputs.npz there.
+"""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import json
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from benchmarks import networks
+from benchmarks.layers import leaves, normal
+from benchmarks.workloads import SEED, WORKLOADS, Sizes, Training, Workload, inference
+
+CHECKED_STEPS = 3
+LEAST_CALLS = 5
+# Longer training on one batch drives gradients to denormal numbers, which are slow.
+MOST_CALLS = 250
+
+
+def time_workload(
+    framework: ModuleType,
+    folder: Path,
+    settings: dict[str, Any],
+    name: str,
+    sizes: dict[str, int],
+    seconds: float,
+) -> dict[str, Any] | None:
+    """Time the first call; then, unless `seconds` is 0, warm up and time for about that long."""
+    workload = WORKLOADS[name](Sizes(**sizes))
+    trial = framework.prepare(workload, **settings)
+    if trial is None:
+        return None
+    result: dict[str, Any] = {"flops": workload.flops, "training": isinstance(workload, Training)}
+    _release(workload)
+
+    start = time.perf_counter()
+    trial.optimize()
+    outputs = trial.run()
+    result["first_call_s"] = time.perf_counter() - start
+    checked = [np.array(trial.to_numpy(output)) for output in outputs]
+    del outputs
+    if result["training"]:
+        later = [trial.to_numpy(trial.run()[0]).item() for _ in range(CHECKED_STEPS - 1)]
+        checked = [np.array([checked[0].item(), *later])]
+    if seconds:
+        _repeat(trial.run, seconds / 2)
+        times = _repeat(trial.run, seconds)
+        result |= {"median_ms": 1000 * statistics.median(times), "calls": len(times)}
+    result["peak_rss_mb"] = _peak_rss_bytes() / 2**20
+    if not result["training"]:  # Warm calls may take another path than the first one.
+        checked += map(trial.to_numpy, trial.run())
+    np.savez(folder / "outputs.npz", *checked)
+    return result
+
+
+def time_image_sizes(
+    framework: ModuleType, folder: Path, settings: dict[str, Any], count: int
+) -> dict[str, Any]:
+    """Call one hybridized network once on each of `count` different image sizes."""
+    rng = np.random.default_rng(SEED)
+    sides = range(24, 224)
+    net = framework.build(inference(networks.small_detector(), (1, 3, 24, 24)).layers)
+    net.hybridize(**settings)
+    times, outputs = [], []
+    for choice in rng.choice(len(sides) ** 2, count, replace=False):
+        row, column = divmod(int(choice), len(sides))
+        image = framework.nd.array(normal(rng, (1, 3, sides[row], sides[column])))
+        image.wait_to_read()
+        start = time.perf_counter()
+        outputs.append(net(image).asnumpy())
+        times.append(1000 * (time.perf_counter() - start))
+    np.savez(folder / "outputs.npz", *outputs)
+    return {"mean_ms": statistics.mean(times), "median_ms": statistics.median(times)}
+
+
+def _release(workload: Workload) -> None:
+    """Keep our own copy of the data, and the work of building a model, out of the peak RSS."""
+    workload.inputs = []
+    for layer in leaves(getattr(workload, "layers", ())):
+        layer.weights = dict.fromkeys(layer.weights, np.empty(0))
+    gc.collect()
+    with suppress(OSError):  # Only Linux can reset the peak; see proc(5).
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def _repeat(run: Callable[[], object], seconds: float) -> list[float]:
+    times: list[float] = []
+    while len(times) < LEAST_CALLS or (len(times) < MOST_CALLS and sum(times) < seconds):
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def _peak_rss_bytes() -> int:
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux, ru_maxrss starts at the peak of the parent process.
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def main(folder: Path) -> None:
+    job = json.loads((folder / "job.json").read_text())
+    framework = importlib.import_module(f"benchmarks.frameworks.{job.pop('framework')}")
+    task = {"workload": time_workload, "image_sizes": time_image_sizes}[job.pop("task")]
+    result = task(framework, folder, **job)
+    (folder / "result.json").write_text(
+        json.dumps(result and result | {"version": framework.VERSION})
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,69 @@
+"""Run every conformance suite, by default and with compilation forced, and print the counts."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+
+def run(arguments: list[str], tier: str) -> tuple[bool, str]:
+    """Show a suite's output as it comes. Return whether it passed, and its line of counts."""
+    environment = {name: value for name, value in os.environ.items() if name != "REMX_TIER"}
+    environment |= {"PYTHONUNBUFFERED": "1"} | ({} if tier == "default" else {"REMX_TIER": tier})
+    counts = ""
+    with subprocess.Popen(
+        [sys.executable, *arguments], env=environment, stdout=subprocess.PIPE, errors="replace"
+    ) as suite:
+        for line in suite.stdout or ():
+            print(line, end="", flush=True)
+            if re.match(r"\d+ (passed|failed|error)", line):
+                counts = line.strip()
+    return suite.returncode == 0, counts or f"no counts; exit status {suite.returncode}"
+
+
+def suites(options: argparse.Namespace, tier: str) -> dict[str, list[str]]:
+    shared = options.shared
+    # The empty configuration keeps this project's pytest settings away from the cases.
+    pytest = ["-m", "pytest", "-q", "--tb=line", "-p", "no:cacheprovider", "-c", os.devnull]
+    found = {
+        "cases": [*pytest, f"--rootdir={shared}", f"{shared}/cases"],
+        "formats": [f"{shared}/formats/check.py"],
+        "formats 2.0": [f"{shared}/formats/check.py", "--v2"],
+        "checkpoints": [f"{shared}/checkpoints/check.py"],
+    }
+    if options.mxnet_tests:
+        sample = [] if tier == "default" else ["--sample", str(options.sample)]
+        runner = [f"{shared}/upstream/run_suite.py", "--tests", str(options.mxnet_tests)]
+        found["MXNet's tests"] = runner + sample
+    return found
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shared", type=Path, required=True, help="the conformance suites")
+    parser.add_argument("--mxnet-tests", type=Path, help="MXNet 1.9.1's tests/python/unittest")
+    parser.add_argument("--sample", type=int, default=200, help="how many of those to compile")
+    options = parser.parse_args()
+    for folder in filter(None, (options.shared, options.mxnet_tests)):
+        if not folder.is_dir():
+            parser.error(f"{folder} is not a folder")
+
+    results = {}
+    for tier in ("default", "compile"):
+        for name, arguments in suites(options, tier).items():
+            print(f"\n== {name}, {tier} tier", flush=True)
+            results[name, tier] = run(arguments, tier)
+    print()
+    for (name, tier), (passed, counts) in results.items():
+        print(f"{'ok' if passed else 'FAIL':6}{name:16}{tier:10}{counts}")
+    if not options.mxnet_tests:
+        print("MXNet's tests were not run: name their folder with MXNET_TESTS=DIR.")
+    return 0 if all(passed for passed, _ in results.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
