@@ -1,0 +1,69 @@
+"""Running a graph of operators on arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from remx.errors import MXNetError
+from remx.operators.graph.expand import expand
+from remx.operators.graph.node import Entry, OperatorNode, topological_order
+from remx.operators.graph.pieces import Pieces
+from remx.primitives import Tensor
+from remx.runtime import Function
+
+_WEIGHT_SLOTS = frozenset({"weight", "bias", "gamma", "beta", "parameters"})
+
+
+class GraphFunction(Function):
+    """A `Function` from an array for each of `input_variables` to the arrays of `entries`.
+
+    A graph with operators whose shapes depend on values `is_dynamic`: it runs in compiled pieces
+    around them, and has no `result_specs`.
+    """
+
+    def __init__(
+        self,
+        entries: Iterable[Entry],
+        input_variables: Iterable[OperatorNode],
+        stable: Iterable[int] = (),
+    ) -> None:
+        self.entries, self.input_variables = tuple(entries), tuple(input_variables)
+        super().__init__(partial(_body, self.entries, self.input_variables), stable=stable)
+        order, given = topological_order(self.entries), set(self.input_variables)
+        if missing := [x.name for x in order if x.operator is None and x not in given]:
+            raise MXNetError(f"the graph also needs the variables {missing}")
+        self.is_dynamic = any(node.operator and node.operator.is_dynamic for node in order)
+        if self.is_dynamic:
+            # Set on the instance, so that a static graph pays for no further Python call.
+            pieces = Pieces(self.entries, self.input_variables, self.stable, GraphFunction)
+            self.__dict__.update(run=pieces.run, _record=pieces.record)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        order = topological_order(self.entries)
+        return _restore, (order, self.entries, self.input_variables, self.stable)
+
+
+def weight_like(entries: Sequence[Entry], input_variables: Sequence[OperatorNode]) -> list[int]:
+    """The numbers of the variables that feed only weights and statistics: likely to be stable."""
+    data = set(entries)
+    for node in reversed(topological_order(entries)):
+        if node.inputs and not data.isdisjoint(node.outputs()):
+            for entry, slot in zip(node.inputs, node.input_slots()):
+                if not (slot.mutable or slot.name in _WEIGHT_SLOTS):
+                    data.add(entry)
+    return [number for number, x in enumerate(input_variables) if (x, 0) not in data]
+
+
+def _body(
+    entries: Sequence[Entry], input_variables: Sequence[OperatorNode], *tensors: Tensor
+) -> list[Tensor]:
+    if len(tensors) != len(input_variables):
+        raise MXNetError(f"the graph takes {len(input_variables)} arrays, got {len(tensors)}")
+    return expand(entries, dict(zip(input_variables, tensors)))
+
+
+def _restore(order: list[OperatorNode], *arguments: Any) -> GraphFunction:
+    """`order` is there to be copied first, so that copying a deep graph does not recurse."""
+    return GraphFunction(*arguments)
