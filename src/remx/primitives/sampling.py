@@ -1,0 +1,101 @@
+"""Random draws that are searches or loops, and so do not fuse."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from remx.errors import MXNetValueError
+from remx.graph import Dim, Primitive, Spec
+from remx.graph.dtypes import FLOAT64, INT64
+from remx.primitives.gradients import stop_gradient
+from remx.primitives.random import random_uniform
+from remx.primitives.sources import iota
+from remx.primitives.tensor import Tensor, primitive, results
+from remx.primitives.trace import current_trace
+
+
+def _generator(key: Any, stream: int) -> np.random.Generator:
+    return np.random.Generator(np.random.Philox(counter=[0, 0, 0, stream], key=key))
+
+
+@primitive
+class Permute(Primitive):
+    """A vector in random order."""
+
+    stream: int
+
+    def infer(self, key: Spec, vector: Spec) -> Spec:
+        return vector
+
+    def evaluate(self, key: Any, vector: Any) -> Any:
+        return _generator(key, self.stream).permutation(vector)
+
+
+@primitive
+class Categorical(Primitive):
+    """For each row of weights, the classes on which that row's uniform numbers fall."""
+
+    def infer(self, weights: Spec, uniform: Spec) -> Spec:
+        return Spec(uniform.shape, INT64)
+
+    def evaluate(self, weights: Any, uniform: Any) -> Any:
+        edges = np.cumsum(weights, 1, FLOAT64)
+        totals = edges[:, -1:]
+        if not ((weights >= 0).all() and (totals > 0).all() and np.isfinite(totals).all()):
+            raise MXNetValueError("probabilities must be finite, not negative and not all zero")
+        targets, last = uniform * totals, edges.shape[1] - 1
+        found = np.zeros(uniform.shape, INT64)
+        for bit in reversed(range(last.bit_length())):  # A binary search in all rows at once.
+            further = np.minimum(found + (1 << bit), last)
+            found = np.where(np.take_along_axis(edges, further - 1, 1) <= targets, further, found)
+        return found
+
+    def gradient(self, *_: Tensor) -> Sequence[Any]:
+        return None, None
+
+
+@primitive
+class UniqueZipfian(Primitive):
+    """Rows of distinct log-uniform integers below `classes`, and how many draws each row took."""
+
+    stream: int
+    classes: int
+    rows: int
+    wanted: int
+
+    def infer(self, key: Spec) -> list[Spec]:
+        return [Spec((self.rows, self.wanted), INT64), Spec((self.rows,), INT64)]
+
+    def evaluate(self, key: Any) -> Any:
+        generator = _generator(key, self.stream)
+        samples, trials = np.empty((self.rows, self.wanted), INT64), np.zeros(self.rows, INT64)
+        for row in range(self.rows if self.wanted else 0):
+            drawn = first_seen = np.empty(0, INT64)
+            while len(first_seen) < self.wanted:
+                uniform = generator.random(max(2 * self.wanted, len(drawn)))
+                more = np.expm1(uniform * np.log1p(self.classes)).astype(INT64)
+                drawn = np.concatenate([drawn, np.minimum(more, self.classes - 1)])
+                first_seen = np.unique(drawn, return_index=True)[1]
+            kept = np.sort(first_seen)[: self.wanted]
+            samples[row], trials[row] = drawn[kept], kept[-1] + 1
+        return samples, trials
+
+
+def permutation(count: Dim) -> Tensor:
+    """The integers below `count` in random order."""
+    key, stream = current_trace().random_stream()
+    return Tensor(Permute(stream), (key, iota(count)))
+
+
+def categorical(weights: Tensor, draws: Dim) -> Tensor:
+    """`draws` class numbers for each row of a matrix, in proportion to its weights."""
+    uniform = random_uniform((weights.shape[0], draws), FLOAT64)
+    return Tensor(Categorical(), (stop_gradient(weights), uniform))
+
+
+def unique_zipfian(classes: int, rows: int, wanted: int) -> tuple[Tensor, ...]:
+    key, stream = current_trace().random_stream()
+    return results(Tensor(UniqueZipfian(stream, classes, rows, wanted), (key,)))
