@@ -1,1 +1,17 @@
-__version__ = "1.9.1"
+"""MXNet's Python API."""
+
+from mxnet import autograd, base, context, engine, error, ndarray, random, runtime, util
+from mxnet import ndarray as nd
+from mxnet import random as rnd
+from mxnet.base import MXNetError, __version__
+from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
+from mxnet.util import (
+    is_np_array,
+    is_np_shape,
+    np_array,
+    np_shape,
+    set_np_shape,
+    use_np,
+    use_np_array,
+    use_np_shape,
+)

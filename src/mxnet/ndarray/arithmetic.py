@@ -1,0 +1,141 @@
+"""Python's operators on NDArrays.
+
+Small float arrays go straight to NumPy. Each method spells that path out, because one more
+Python call would cost a fifth of the whole operation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mxnet._wrappers import BINARY, plain_number, unsupported_operand
+from mxnet.base import numeric_types
+from mxnet.ndarray.dispatch import apply, check_overwritable
+from mxnet.ndarray.shortcuts import LARGEST_NUMBER, Shortcuts
+from remx.operators import find
+from remx.operators.eager import invoke
+from remx.runtime import MODE, Array, pending_failures
+
+_new = object.__new__
+Method = Callable[[Any, Any], Any]
+
+
+def _operate(on_arrays: str, with_scalar: str, x: Any, other: Any, into: Any = None) -> Any:
+    device = x._device._results
+    if isinstance(other, Array):
+        return invoke(find(on_arrays), (x, other), {}, into, None, device)[0]
+    if isinstance(other, numeric_types):
+        scalar = other if type(other) is float else plain_number(other)
+        return invoke(find(with_scalar), (x,), {"scalar": scalar}, into, None, device)[0]
+    raise unsupported_operand(other, type(x))
+
+
+def _forward(name: str) -> Method:
+    on_arrays, _, with_scalar, *_ = BINARY[name]
+    for_arrays, for_numbers = Shortcuts(on_arrays, 0, 1), Shortcuts(with_scalar, 0, "scalar")
+
+    def method(self: Any, other: Any) -> Any:
+        kind, other_kind, spec, mode = type(self), type(other), self._spec, MODE
+        function = None
+        if other_kind is kind:
+            if spec == other._spec:
+                function, operand = for_arrays[spec], other._data
+        elif (other_kind is float or other_kind is int) and abs(other) < LARGEST_NUMBER:
+            function, operand = for_numbers[spec], other
+        if function is None or mode.recording or pending_failures:
+            return _operate(on_arrays, with_scalar, self, other)
+        result = _new(kind)
+        result._data = mode.quietly(function, self._data, operand)
+        result._spec, result._device = spec, self._device._results
+        return result
+
+    return method
+
+
+def _reflected(name: str) -> Method:
+    on_arrays, reflected = BINARY[name].broadcasting, BINARY[name].reflected
+    for_numbers = Shortcuts(reflected, "scalar", 0)
+
+    def method(self: Any, other: Any) -> Any:
+        if (type(other) is float or type(other) is int) and abs(other) < LARGEST_NUMBER:
+            spec, mode = self._spec, MODE
+            function = for_numbers[spec]
+            if not (function is None or mode.recording or pending_failures):
+                result = _new(type(self))
+                result._data = mode.quietly(function, other, self._data)
+                result._spec, result._device = spec, self._device._results
+                return result
+        if isinstance(other, Array):
+            return apply(on_arrays, other, self)
+        return _operate(on_arrays, reflected, self, other)
+
+    return method
+
+
+def _in_place(name: str) -> Method:
+    on_arrays, _, with_scalar, *_ = BINARY[name]
+    for_arrays, for_numbers = Shortcuts(on_arrays, 0, 1), Shortcuts(with_scalar, 0, "scalar")
+
+    def method(self: Any, other: Any) -> Any:
+        other_kind, spec, mode = type(other), self._spec, MODE
+        function = None
+        if mode.recording:
+            check_overwritable(self)
+        elif other_kind is type(self):
+            if spec == other._spec:
+                function, operand = for_arrays[spec], other._data
+        elif (other_kind is float or other_kind is int) and abs(other) < LARGEST_NUMBER:
+            function, operand = for_numbers[spec], other
+        if type(function) is not np.ufunc or pending_failures:
+            return _operate(on_arrays, with_scalar, self, other, (self,))
+        data = self._data if self._storage is None else self._write()
+        mode.quietly(function, data, operand, data)
+        return self
+
+    return method
+
+
+def _equality(name: str) -> Method:
+    compare, comparable = _forward(name), (Array, np.ndarray, list, tuple, *numeric_types)
+    return lambda x, other: compare(x, other) if isinstance(other, comparable) else NotImplemented
+
+
+def _unary(name: str) -> Callable[[Any], Any]:
+    shortcuts = Shortcuts(name, 0)
+
+    def method(self: Any) -> Any:
+        spec, mode = self._spec, MODE
+        function = shortcuts[spec]
+        if function is None or mode.recording or pending_failures:
+            return apply(name, self)
+        result = _new(type(self))
+        result._data = mode.quietly(function, self._data)
+        result._spec, result._device = spec, self._device._results
+        return result
+
+    return method
+
+
+class Arithmetic(Array):
+    """Arrays broadcast against each other, and comparisons give 1 or 0 in the operands' dtype."""
+
+    __array_priority__ = 1000.0  # So that a NumPy number on the left leaves the work to us.
+
+    __add__ = __radd__ = _forward("add")
+    __mul__ = __rmul__ = _forward("multiply")
+    __sub__, __rsub__ = _forward("subtract"), _reflected("subtract")
+    __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
+    __mod__, __rmod__ = _forward("modulo"), _reflected("modulo")
+    __pow__, __rpow__ = _forward("power"), _reflected("power")
+    __iadd__, __isub__ = _in_place("add"), _in_place("subtract")
+    __imul__, __itruediv__ = _in_place("multiply"), _in_place("divide")
+    __imod__ = _in_place("modulo")
+    __div__, __rdiv__, __idiv__ = __truediv__, __rtruediv__, __itruediv__
+    __neg__, __abs__ = _unary("negative"), _unary("abs")
+    __lt__, __le__ = _forward("lesser"), _forward("lesser_equal")
+    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+    __eq__, __ne__ = _equality("equal"), _equality("not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__

@@ -1,0 +1,141 @@
+"""Copies of an array: on another context, in another dtype, or as NumPy and Python values."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+
+from mxnet.context import Context, usable
+from mxnet.ndarray.dispatch import apply, check_overwritable, placed
+from mxnet.ndarray.shortcuts import SMALL
+from remx.errors import MXNetError, MXNetTypeError, MXNetValueError, ShapeError
+from remx.graph.dtypes import FLOAT32, DType, convert
+from remx.operators.attributes import parse_dtype
+from remx.runtime import MODE, Array, Function, pending_failures
+from remx.runtime.array import copied
+
+COPY = Function(lambda x: (x,))
+_dtypes: dict[Any, DType] = {None: FLOAT32}
+
+
+def checked_dtype(dtype: Any) -> DType:
+    """The dtype that a `dtype` argument means. None is float32."""
+    try:
+        return _dtypes[dtype]
+    except (KeyError, TypeError):
+        pass
+    try:
+        parsed = parse_dtype(dtype)
+    except ValueError as wanted:
+        raise MXNetTypeError(f"dtype is {dtype!r:.100}; it must be {wanted}") from None
+    if isinstance(dtype, str | type | np.dtype):
+        _dtypes[dtype] = parsed
+    return parsed
+
+
+def check_dense(stype: str | None) -> None:
+    if stype in ("csr", "row_sparse"):
+        raise MXNetError(f"this version of remx has no sparse arrays, so stype cannot be {stype!r}")
+    if stype not in (None, "default"):
+        raise MXNetValueError(f"there is no storage type {stype!r}")
+
+
+def numpy_values(source: Any, dtype: DType | None = None) -> np.ndarray:
+    """Numbers from outside as a NumPy array, which may be `source` itself."""
+    try:
+        values = np.asarray(source)
+        if values.dtype.kind in "OSU" and source is not None:
+            values = np.asarray(source, np.float64 if dtype is None else dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise MXNetTypeError(
+            f"the values must be a rectangular array of numbers: {error}"
+        ) from None
+    if values.dtype.kind not in "biufV":
+        raise MXNetTypeError(f"the values must be real numbers, not {source!r:.100}")
+    if dtype is None or values.dtype == dtype:
+        return values
+    return np.asarray(MODE.quietly(convert, values, dtype))
+
+
+class Conversion(Array):
+    def asnumpy(self) -> np.ndarray:
+        """A copy of the values. An error in computing them is raised here."""
+        data = self._read()
+        return data.copy() if data.size < SMALL else copied(data)
+
+    def asscalar(self) -> Any:
+        """The only element, as a NumPy scalar."""
+        if self._data.size != 1:
+            raise ValueError(f"an array of shape {self._spec.shape} is not a scalar")
+        return self._read().flat[0]
+
+    def __bool__(self) -> bool:
+        if self._data.size > 1:
+            raise ValueError("the truth of an NDArray of several elements is ambiguous")
+        return self._data.size == 1 and bool(self.asscalar())
+
+    def __float__(self) -> float:
+        return float(self.asscalar())
+
+    def __int__(self) -> int:
+        return int(self.asscalar())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        data = self._expose() if copy is False else self.asnumpy()
+        return data if dtype is None else data.astype(dtype, copy=False)
+
+    def astype(self, dtype: Any, copy: bool = True) -> Self:
+        """A copy in another dtype. With `copy=False`, the array itself if it has that dtype."""
+        dtype = checked_dtype(dtype)
+        return self if not copy and dtype == self._spec.dtype else apply("Cast", self, dtype=dtype)
+
+    def copy(self) -> Self:
+        """A copy on the same context."""
+        return self._copied_to(self._device)
+
+    def _copied_to(self, device: Context) -> Self:
+        if MODE.recording:
+            result = apply("_copy", self)
+        elif self._data.size < SMALL and not pending_failures:
+            result = self._adopt(self._data.copy())
+        else:
+            (result,) = COPY((self,))
+        return placed(result, device)
+
+    def copyto(self, other: Any) -> Any:
+        """Copy the values into an array of the same shape, or to a new one on a context."""
+        if isinstance(other, Context):
+            return self._copied_to(usable(other))
+        if not isinstance(other, Array):
+            raise TypeError(f"copyto needs an NDArray or a Context, not {type(other).__name__}")
+        if other is self:
+            warnings.warn("an array is being copied to itself", RuntimeWarning, stacklevel=2)
+            return other
+        if other._spec.shape != self._spec.shape:
+            raise ShapeError(
+                f"an array of shape {self._spec.shape} cannot be copied to one of shape "
+                f"{other._spec.shape}"
+            )
+        if MODE.recording:
+            check_overwritable(other)
+        source = self.astype(other._spec.dtype, copy=False)
+        if MODE.recording or pending_failures or self._data.size >= SMALL:
+            COPY((source,), into=(other,))
+        else:
+            other._write()[...] = source._data
+        return other
+
+    def as_in_context(self, context: Context) -> Self:
+        """The array itself if it is on `context`, and otherwise a copy there."""
+        return self if self._device == context else self._copied_to(usable(context))
+
+    def as_nd_ndarray(self) -> Self:
+        """The array itself."""
+        return self
+
+    def tostype(self, stype: str) -> Self:
+        """A copy with the storage type `stype`."""
+        check_dense(stype)
+        return self.copy()

@@ -1,0 +1,117 @@
+"""Sharing memory with other libraries, and pickling."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from mxnet.context import DEFAULT, Context
+from mxnet.ndarray.conversion import check_dense, checked_dtype
+from remx.errors import MXNetError, MXNetValueError
+from remx.runtime import MODE, Array
+from remx.runtime.array import copied
+
+if TYPE_CHECKING:
+    from remx.formats.stored import StoredArray
+
+A = TypeVar("A", bound=Array)
+_DLPACK_CPU = (1, 0)
+
+
+def to_stored(array: Array) -> StoredArray:
+    """The array as a file holds it. The memory is borrowed."""
+    from remx.formats.stored import StoredArray
+
+    device, shape = array._device, array._spec.shape
+    return StoredArray(
+        array._read(),
+        shape,
+        device=(device.device_typeid, device.device_id),
+        numpy_shape=MODE.numpy_shape or not shape,  # Only NumPy's conventions can say "0-d".
+    )
+
+
+def from_stored(kind: type[A], stored: StoredArray) -> A:
+    """The array of a file. One that was saved from a GPU comes to the CPU."""
+    check_dense(stored.stype)
+    values = np.empty(0, np.float32) if stored.values is None else stored.values
+    code, number = stored.device
+    device = Context(Context.devtype2str[code], number) if code in (1, 3) else DEFAULT
+    return kind._adopt(np.require(values, requirements="CW"), device)
+
+
+def borrowed(kind: type[A], data: np.ndarray) -> A:
+    """An array on memory that its owner may change at any time."""
+    checked_dtype(data.dtype)
+    if not data.flags.c_contiguous:
+        raise MXNetValueError("only C-contiguous memory can be shared; make a contiguous copy")
+    if not (data.flags.writeable and data.flags.aligned):
+        raise MXNetValueError("only writable, aligned memory can be shared; make a copy")
+    array = kind._adopt(data.view())
+    array._expose()
+    return array
+
+
+class _Capsule:
+    """Offers NumPy a bare DLPack capsule through the protocol that it expects."""
+
+    def __init__(self, capsule: Any) -> None:
+        self.capsule = capsule
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self.capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+
+class _Writable:
+    """Describes an array's memory as writable, and keeps the array alive."""
+
+    def __init__(self, data: np.ndarray) -> None:
+        self.data = data
+        self.__array_interface__ = {**data.__array_interface__, "data": (data.ctypes.data, False)}
+
+
+def unpacked(kind: type[A], dlpack: Any) -> A:
+    """An array on the memory of a DLPack capsule, or of an object that can give one."""
+    is_capsule = not hasattr(dlpack, "__dlpack__")
+    try:
+        data = np.from_dlpack(_Capsule(dlpack) if is_capsule else dlpack)  # type: ignore[arg-type]
+    except (ValueError, RuntimeError, BufferError) as error:
+        raise MXNetError(f"this is no unused DLPack tensor in main memory: {error}") from None
+    if not data.flags.writeable:
+        # A capsule cannot say that it may be written to, so NumPy assumes that it may not.
+        data = np.asarray(_Writable(data)) if is_capsule else copied(data)
+    return borrowed(kind, data)
+
+
+class Interchange(Array):
+    def __dlpack__(self, **kwargs: Any) -> Any:
+        return self._expose().__dlpack__(**kwargs)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def to_dlpack_for_read(self) -> Any:
+        """A DLPack capsule on this array's memory."""
+        return self.__dlpack__()
+
+    def to_dlpack_for_write(self) -> Any:
+        """A DLPack capsule through which this array's memory may be changed."""
+        return self.__dlpack__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (None,), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        from remx.formats.arrays import write_record
+
+        return {"handle": bytearray(write_record(to_stored(self)))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from remx.formats.arrays import read_record
+
+        if state["handle"] is not None:
+            vars(self).update(vars(from_stored(type(self), read_record(state["handle"]))))
