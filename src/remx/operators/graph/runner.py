@@ -7,11 +7,14 @@ from functools import partial
 from typing import Any
 
 from remx.errors import MXNetError
+from remx.graph import Spec
+from remx.graph.node import topological_order as primitive_order
 from remx.operators.graph.expand import expand
 from remx.operators.graph.node import Entry, OperatorNode, topological_order
 from remx.operators.graph.pieces import Pieces
 from remx.primitives import Tensor
-from remx.runtime import Function
+from remx.runtime import MODE, Function
+from remx.runtime.tracing import Setting, trace
 
 _WEIGHT_SLOTS = frozenset({"weight", "bias", "gamma", "beta", "parameters"})
 
@@ -43,6 +46,15 @@ class GraphFunction(Function):
     def __reduce__(self) -> tuple[Any, ...]:
         order = topological_order(self.entries)
         return _restore, (order, self.entries, self.input_variables, self.stable)
+
+    def kept_bytes(self, specs: Sequence[Spec], wanted: tuple[bool, ...] | None) -> int:
+        """The size of the outputs, and of the forward values that the gradients read."""
+        setting = Setting(bool(wanted), False, MODE.numpy_shape, wanted, 0)
+        program = trace(self.body, setting, specs, frozenset()).program
+        forward = set(primitive_order(program.outputs))
+        read = {x for node in primitive_order(program.gradients, forward) for x in node.inputs}
+        kept = (read & forward).union(program.outputs).difference(program.inputs)
+        return sum(x.size * x.dtype.itemsize for x in kept)
 
 
 def weight_like(entries: Sequence[Entry], input_variables: Sequence[OperatorNode]) -> list[int]:

@@ -1,0 +1,14 @@
+"""The operators whose names start with an underscore."""
+
+from typing import TYPE_CHECKING, Any
+
+from mxnet.symbol.symbol import Symbol, load_json
+
+if TYPE_CHECKING:  # The package fills this module in from the operators.
+
+    def __getattr__(name: str) -> Any: ...
+
+
+def _CachedOp(*data: Symbol, subgraph: str, name: str | None = None) -> Symbol:
+    """The graph whose JSON is `subgraph`, on `data`. It becomes part of the graph around it."""
+    return load_json(subgraph)(*data, name=name)

@@ -1,0 +1,14 @@
+"""Operators that MXNet counts as experimental."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from mxnet.symbol.functions import wrappers as _wrappers
+
+if TYPE_CHECKING:  # The package adds the operators.
+
+    def __getattr__(name: str) -> Any: ...
+
+
+rand_zipfian = _wrappers.rand_zipfian

@@ -1,0 +1,7 @@
+"""Operators on images."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # The package fills this module in from the operators.
+
+    def __getattr__(name: str) -> Any: ...

@@ -1,0 +1,20 @@
+"""Symbols that draw random numbers each time they are run."""
+
+from mxnet.symbol.functions import wrappers as _wrappers
+
+__all__ = [
+    "exponential", "gamma", "generalized_negative_binomial", "multinomial", "negative_binomial",
+    "normal", "poisson", "randint", "randn", "shuffle", "uniform",
+]  # fmt: skip
+
+exponential = _wrappers.exponential
+gamma = _wrappers.gamma
+generalized_negative_binomial = _wrappers.generalized_negative_binomial
+multinomial = _wrappers.multinomial
+negative_binomial = _wrappers.negative_binomial
+normal = _wrappers.normal
+poisson = _wrappers.poisson
+randint = _wrappers.randint
+randn = _wrappers.randn
+shuffle = _wrappers.shuffle
+uniform = _wrappers.uniform
