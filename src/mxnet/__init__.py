@@ -3,6 +3,10 @@
 from mxnet import autograd, base, context, engine, error, ndarray, random, runtime, util
 from mxnet import ndarray as nd
 from mxnet import random as rnd
+from mxnet import attribute, executor, monitor, name, symbol
+from mxnet import monitor as mon
+from mxnet import symbol as sym
+from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError, __version__
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
 from mxnet.util import (

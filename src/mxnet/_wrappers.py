@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -215,6 +216,25 @@ class Wrappers:
         return self._call(
             "_sample_multinomial", data, shape=shape, get_prob=get_prob, dtype=dtype, **kwargs
         )
+
+    def rand_zipfian(
+        self, true_classes: Any, num_sampled: int, range_max: int, ctx: Any = None
+    ) -> tuple[Any, Any, Any]:
+        """Draw classes below `range_max`, with replacement, `c` in proportion to log((c+2)/(c+1)).
+
+        Give the classes drawn, how often each of `true_classes` is expected among them, and how
+        often each of the drawn ones is.
+        """
+        span = math.log(range_max + 1)
+        exponents = self.uniform(0, span, (num_sampled,), "float64", ctx)
+        sampled = exponents.expm1().clip(0, range_max - 1).astype("int64")
+        if self._broadcasting:
+            true_classes = true_classes.as_in_context(sampled.ctx)
+
+        def expected_count(classes: Any) -> Any:
+            return (1 / (classes.astype("float64") + 1)).log1p() * (num_sampled / span)
+
+        return sampled, expected_count(true_classes), expected_count(sampled)
 
     def shuffle(self, data: Any, **kwargs: Any) -> Any:
         """The items along the first axis, in a random order."""
