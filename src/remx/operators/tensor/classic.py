@@ -1,0 +1,49 @@
+"""Conventions of the classic operators, which the functions beneath them do not assume."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from remx.errors import MXNetTypeError, MXNetValueError
+from remx.graph import Shape
+from remx.graph.dtypes import DType
+from remx.primitives import Tensor
+from remx.runtime import MODE
+
+DTypes: TypeAlias = list[DType | None]
+
+
+def classic_shape(shape: Sequence[Any]) -> Shape:
+    """Without NumPy's shape rules there are no arrays of zero axes: one number has shape (1,)."""
+    return tuple(shape) if len(shape) or MODE.numpy_shape else (1,)
+
+
+def classic(x: Tensor) -> Tensor:
+    return x.reshape(classic_shape(x.shape))
+
+
+def with_sparse(*names: str) -> tuple[str, ...]:
+    """The names, and those under which the `sparse` namespace lists them too."""
+    return (*names, *(f"_sparse_{name}" for name in names))
+
+
+def refuse_sparse(stype: str | None) -> None:
+    if stype not in (None, "default"):
+        raise MXNetValueError(f"the storage type {stype!r} is not supported; use 'default'")
+
+
+def link_dtypes(*places: tuple[DTypes, int]) -> None:
+    """Give one dtype to several places, each a list of dtypes and a position in it."""
+    known = list(dict.fromkeys(side[i] for side, i in places if side[i] is not None))
+    if len(known) > 1:
+        raise MXNetTypeError(f"the dtypes {known[0]} and {known[1]} must be the same")
+    for side, i in places if known else ():
+        side[i] = known[0]
+
+
+def gives(dtype: DType) -> Callable[[DTypes, DTypes], None]:
+    """The dtype rule of an operator whose results have one dtype, whatever its inputs."""
+
+    def rule(inputs: DTypes, outputs: DTypes) -> None:
+        outputs[:] = [dtype] * len(outputs)
+
+    return rule
