@@ -3,6 +3,7 @@
 from mxnet import autograd, base, context, engine, error, ndarray, random, runtime, util
 from mxnet import ndarray as nd
 from mxnet import random as rnd
+from mxnet import contrib, operator
 from mxnet import attribute, executor, monitor, name, symbol
 from mxnet import monitor as mon
 from mxnet import symbol as sym

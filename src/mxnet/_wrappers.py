@@ -23,21 +23,25 @@ class Binary(NamedTuple):
     meaning: str
 
 
-def _truth(stem: str, mirror: str, test: Callable[[Any, Any], Any], relation: str) -> Binary:
-    names = f"broadcast_{stem}", f"_{stem}", f"_{stem}_scalar", f"_{mirror}_scalar"
-    return Binary(*names, lambda a, b: int(bool(test(a, b))), f"1 where {relation}, else 0")
+def _number(stem: str, function: Callable[..., Any], meaning: str, reflected: str = "") -> Binary:
+    names = f"broadcast_{stem}", f"_{stem}", f"_{stem}_scalar", f"_{reflected or stem}_scalar"
+    return Binary(*names, function, meaning)
+
+
+def _truth(stem: str, mirror: str, test: Callable[..., Any], relation: str) -> Binary:
+    return _number(stem, lambda a, b: int(bool(test(a, b))), f"1 where {relation}, else 0", mirror)
 
 
 BINARY = {
-    "add": Binary("broadcast_add", "_plus", "_plus_scalar", "_plus_scalar", operator.add, "the sum"),
-    "subtract": Binary("broadcast_sub", "_minus", "_minus_scalar", "_rminus_scalar", operator.sub, "the difference"),
-    "multiply": Binary("broadcast_mul", "_mul", "_mul_scalar", "_mul_scalar", operator.mul, "the product"),
-    "divide": Binary("broadcast_div", "_div", "_div_scalar", "_rdiv_scalar", operator.truediv, "the quotient"),
-    "modulo": Binary("broadcast_mod", "_mod", "_mod_scalar", "_rmod_scalar", operator.mod, "the remainder"),
-    "power": Binary("broadcast_power", "_power", "_power_scalar", "_rpower_scalar", operator.pow, "the power"),
-    "maximum": Binary("broadcast_maximum", "_maximum", "_maximum_scalar", "_maximum_scalar", max, "the larger"),
-    "minimum": Binary("broadcast_minimum", "_minimum", "_minimum_scalar", "_minimum_scalar", min, "the smaller"),
-    "hypot": Binary("broadcast_hypot", "_hypot", "_hypot_scalar", "_hypot_scalar", np.hypot, "the hypotenuse"),
+    "add": _number("plus", operator.add, "the sum"),
+    "subtract": _number("minus", operator.sub, "the difference", reflected="rminus"),
+    "multiply": _number("mul", operator.mul, "the product"),
+    "divide": _number("div", operator.truediv, "the quotient", reflected="rdiv"),
+    "modulo": _number("mod", operator.mod, "the remainder", reflected="rmod"),
+    "power": _number("power", operator.pow, "the power", reflected="rpower"),
+    "maximum": _number("maximum", max, "the larger"),
+    "minimum": _number("minimum", min, "the smaller"),
+    "hypot": _number("hypot", np.hypot, "the hypotenuse"),
     "equal": _truth("equal", "equal", operator.eq, "lhs == rhs"),
     "not_equal": _truth("not_equal", "not_equal", operator.ne, "lhs != rhs"),
     "greater": _truth("greater", "lesser", operator.gt, "lhs > rhs"),
@@ -47,7 +51,7 @@ BINARY = {
     "logical_and": _truth("logical_and", "logical_and", np.logical_and, "neither is zero"),
     "logical_or": _truth("logical_or", "logical_or", np.logical_or, "either is not zero"),
     "logical_xor": _truth("logical_xor", "logical_xor", np.logical_xor, "just one is zero"),
-}  # fmt: skip
+}
 
 
 class Wrappers:

@@ -101,7 +101,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     values = numpy_values(source_array, None if is_float(dtype) else dtype)
     data = allocate(values.shape, dtype)
     MODE.quietly(np.copyto, data, values, "unsafe")
-    return placed(NDArray._adopt(data if data.ndim or MODE.numpy_shape else data[None]), device)
+    return placed(NDArray._adopt(data), device)
 
 
 def arange(

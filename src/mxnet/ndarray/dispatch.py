@@ -80,8 +80,6 @@ def call(kind: type[Array], operator: Operator, args: Sequence[Any], kwargs: dic
 
 def _in_order(operator: Operator, named: dict[str, Any]) -> list[Any]:
     names = [slot.name for slot in operator.schema.inputs]
-    if operator.schema.open:  # It takes inputs under any name, in the order given.
-        return list(named.values())
     for name in named.keys() - names:
         raise MXNetTypeError(
             f"{operator.name}: argument {name!r} cannot be an NDArray; "

@@ -10,13 +10,15 @@ import numpy as np
 from mxnet.base import integer_types
 from mxnet.ndarray.creation import array
 from mxnet.ndarray.ndarray import NDArray, call_operator, wrappers
+from remx.operators import find
+from remx.operators.custom import DEFINITIONS
 from remx.primitives import normalize_axes
 
 __all__ = [
     "add", "concatenate", "divide", "equal", "greater", "greater_equal", "histogram", "lesser",
     "lesser_equal", "logical_and", "logical_or", "logical_xor", "maximum", "minimum", "modulo",
     "moveaxis", "multiply", "not_equal", "onehot_encode", "power", "split_v2", "subtract",
-    "to_dlpack_for_read", "to_dlpack_for_write", "true_divide",
+    "to_dlpack_for_read", "to_dlpack_for_write", "true_divide", "Custom",
 ]  # fmt: skip
 
 add = wrappers.binary("add")
@@ -47,6 +49,26 @@ def to_dlpack_for_read(data: NDArray) -> Any:
 def to_dlpack_for_write(data: NDArray) -> Any:
     """A DLPack capsule through which the memory of `data` may be changed."""
     return data.to_dlpack_for_write()
+
+
+def Custom(*data: Any, op_type: str, **kwargs: Any) -> Any:
+    """Apply the operator that was registered as `op_type` with `mx.operator.register`.
+
+    Arrays are its inputs, by position or by name. Other arguments go to its CustomOpProp as text.
+    """
+    named = {name: kwargs.pop(name) for name, x in list(kwargs.items()) if isinstance(x, NDArray)}
+    if "out" in named:
+        kwargs["out"] = named.pop("out")
+    if named:
+        operator = find("Custom")
+        options = {name: value for name, value in kwargs.items() if name not in ("out", "name")}
+        slots = operator.input_slots(operator.parse({"op_type": op_type, **options}))
+        data += tuple(named.pop(slot.name) for slot in slots[len(data) :] if slot.name in named)
+    # The definition is part of the call, so that registering a name again takes effect.
+    current = DEFINITIONS.get(op_type)
+    return call_operator(
+        "Custom", *data, *named.values(), op_type=op_type, _eager=current, **kwargs
+    )
 
 
 def histogram(a: NDArray, bins: Any = 10, range: tuple[float, float] | None = None) -> Any:

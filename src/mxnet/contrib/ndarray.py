@@ -1,0 +1,3 @@
+"""Another name for the functions of `mx.nd.contrib`."""
+
+from mxnet.ndarray.contrib import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""Another name for the functions of `mx.sym.contrib`."""
+
+from mxnet.symbol.contrib import *  # noqa: F403
