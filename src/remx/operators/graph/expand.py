@@ -28,23 +28,17 @@ def expand(entries: Sequence[Entry], values: Mapping[OperatorNode, Tensor]) -> l
         attributes = node.attributes
         with node.operator.blame(node.name):
             if shapes and lacks_shape(node):
-                attributes = attributes | _sized(attributes, shapes[node][0])
+                attributes = attributes | _sized(shapes[node][0])
             inputs = [results[source][number] for source, number in node.inputs]
             results[node] = node.operator.apply(inputs, attributes)
     return [results[node][number] for node, number in entries]
 
 
-def _sized(attributes: Mapping[str, Any], shape: PartialShape) -> dict[str, Any]:
-    """The attributes that make a creation operator give the shape inferred for it."""
+def _sized(shape: PartialShape) -> dict[str, Any]:
+    """The attribute that makes a creation operator give the shape inferred for it."""
     if shape is None:
         return {}  # The operator has a default shape.
     if not is_known(shape):
         sizes = ", ".join("?" if size is None else str(size) for size in shape)
         raise ShapeError(f"nothing in the graph determines all sizes of its shape ({sizes})")
-    if not attributes.get("infer_range"):
-        return {"shape": shape}
-    (length,) = map(int, shape)  # type: ignore[arg-type]
-    count = length // attributes["repeat"]
-    # Half a step short of the end, so that rounding can neither add nor drop a value.
-    step = attributes["step"]
-    return {"stop": attributes["start"] + (count - 0.5) * step, "infer_range": False}
+    return {"shape": shape}

@@ -49,8 +49,8 @@ def lacks_shape(node: OperatorNode) -> bool:
     if node.inputs or node.operator is None:
         return False
     attributes = node.attributes
-    if attributes.get("infer_range"):
-        return attributes["stop"] is None
+    if "infer_range" in attributes:
+        return attributes["infer_range"] and attributes["stop"] is None
     return "shape" in attributes and not is_known(from_mxnet(attributes["shape"]))
 
 
@@ -72,7 +72,7 @@ def infer_shapes(
             shape = given.get(node)
             known[node] = [from_mxnet(node.attrs.get("__shape__")) if shape is None else shape]
         elif lacks_shape(node):
-            known[node] = [from_mxnet(node.attributes.get("shape", (-1,)))]
+            known[node] = [from_mxnet(node.attributes["shape"])]
         else:
             known[node] = [None] * len(node.output_names)
             steps.append(node)
