@@ -35,6 +35,8 @@ def fully_connected(
 @fully_connected.constraints
 def _(solver: Solver, shapes: Shapes, *, num_hidden: int, flatten: bool) -> None:
     data = shapes.data
+    if data.sizes is None:
+        return
     if shapes.bias is not None and shapes.bias.sizes != (num_hidden, 1):
         solver.equal(shapes.bias, (num_hidden,), "(num_hidden,)")
     solver.equal(shapes.weight, (num_hidden, UNKNOWN), "(num_hidden, input features)")

@@ -207,6 +207,8 @@ def where(condition: Indices, x: Tensor, y: Tensor) -> Tensor:
 
 @where.constraints
 def _(solver: Solver, shapes: Shapes) -> None:
+    if shapes.condition.sizes is not None and not shapes.condition.is_known:
+        return  # As in MXNet, a partly known condition settles nothing.
     for other in (shapes.y, shapes.output, shapes.y):
         solver.equal(other, shapes.x)
     condition = shapes.condition

@@ -6,7 +6,7 @@ import remx.primitives as P
 from remx.errors import ShapeError
 from remx.operators.attributes import Count
 from remx.operators.registry import operator
-from remx.operators.solver import Shapes, Solver
+from remx.operators.solver import UNKNOWN, Shapes, Solver
 from remx.operators.tensor.classic import classic, classic_shape, refuse_sparse, with_sparse
 from remx.primitives import Tensor
 
@@ -60,6 +60,8 @@ def _(solver: Solver, shapes: Shapes, *, transpose_a: bool, transpose_b: bool) -
     lhs, rhs = shapes.lhs, shapes.rhs
     if len(lhs) != len(rhs) or len(lhs) < 3:
         raise ShapeError(f"shapes {lhs.sizes} and {rhs.sizes} must have one rank, of 3 or more")
+    if any(size is UNKNOWN for size in (*lhs[1:], *rhs[1:])):
+        return  # As in MXNet, only the batch size may be left open.
     rows, columns = lhs[-1 if transpose_a else -2], rhs[-2 if transpose_b else -1]
     solver.equal(shapes.output, (*lhs[:-2], rows, columns))
 
