@@ -20,3 +20,12 @@ from mxnet.util import (
     use_np_array,
     use_np_shape,
 )
+
+
+def __getattr__(attribute_name: str) -> object:
+    """Load `test_utils` on first use: most programs never need it."""
+    if attribute_name != "test_utils":
+        raise AttributeError(f"module 'mxnet' has no attribute {attribute_name!r}")
+    import importlib
+
+    return importlib.import_module("mxnet.test_utils")

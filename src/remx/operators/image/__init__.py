@@ -1,0 +1,1 @@
+"""Operators on `(height, width, channels)` images, or batches of them."""

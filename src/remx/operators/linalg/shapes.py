@@ -1,0 +1,21 @@
+"""What the matrix operators ask of their shapes."""
+
+from remx.operators.solver import Shapes, Solver, like_first
+from remx.primitives import Tensor
+from remx.runtime.mode import MODE
+
+
+def square(solver: Solver, shapes: Shapes) -> None:
+    """The first input is a batch of square matrices."""
+    a = shapes.inputs[0]
+    solver.equal(a, (*a[:-2], a[-1], a[-2]), "a batch of square matrices")
+
+
+def square_to_square(solver: Solver, shapes: Shapes) -> None:
+    like_first(solver, shapes)
+    square(solver, shapes)
+
+
+def one_for_each(values: Tensor) -> Tensor:
+    """A number for each matrix. Without NumPy's shapes, a single one has shape (1,)."""
+    return values if values.ndim or MODE.numpy_shape else values.reshape(1)
