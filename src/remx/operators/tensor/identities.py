@@ -42,7 +42,7 @@ def block_grad(data: Tensor) -> Tensor:
     return P.stop_gradient(data)
 
 
-@operator(*with_sparse("make_loss"), constraints=same_shape)
+@operator(*with_sparse("make_loss"), outputs=("loss",), constraints=same_shape)
 def make_loss(data: Tensor) -> Tensor:
     """Mark a loss: the values pass on, and their gradient is one, whatever comes back."""
     return P.custom_gradient(data, [data], lambda grad, _: [P.ones_like(data)])

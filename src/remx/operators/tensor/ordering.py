@@ -37,7 +37,7 @@ def _keeps_shape(solver: Solver, shapes: Shapes, *, axis: int | None) -> None:
         solver.equal(shapes.output, shapes.data)
 
 
-@operator("sort", "_npi_sort", hidden=2, constraints=_keeps_shape)
+@operator("sort", "_npi_sort", outputs=("output0",), hidden=2, constraints=_keeps_shape)
 def sort(data: Tensor, *, axis: int | None = -1, is_ascend: bool = True) -> Tensor:
     """Sort along `axis`, or flattened if it is None. NaN counts as the greatest value."""
     x, axis = _along(data, axis)

@@ -33,7 +33,7 @@ def _reduced_axes(axis: int | Ints | None, ndim: int, exclude: bool = False) -> 
 
 def _reduces(solver: Solver, shapes: Shapes, **attributes: object) -> None:
     axis, keepdims, exclude = (attributes.get(name) for name in ("axis", "keepdims", "exclude"))
-    axes = _reduced_axes(axis, len(shapes.data), exclude)  # type: ignore[arg-type]
+    axes = _reduced_axes(axis, len(shapes.data), bool(exclude))  # type: ignore[arg-type]
     sizes = [1 if a in axes else n for a, n in enumerate(shapes.data) if keepdims or a not in axes]
     solver.equal(shapes.output, classic_shape(sizes))
 
