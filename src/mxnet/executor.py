@@ -95,7 +95,7 @@ class Executor:
             if repeated or request == "add":
                 (self._added_again if repeated else self._added).append((len(self._written), grad))
             self._written.append(None if repeated or request == "add" else grad)
-        self._wanted = tuple(wanted) if seen else None
+        self._wanted, self._gradient_ids = tuple(wanted) if seen else None, seen
 
     @property
     def outputs(self) -> list[NDArray]:
@@ -218,7 +218,7 @@ class Executor:
                 raise ShapeError(
                     f"the gradient of output {number} has shape {head.shape}, not {spec.shape}"
                 )
-            elif head._spec.dtype != spec.dtype:
+            elif head._spec.dtype != spec.dtype or id(head) in self._gradient_ids:
                 heads[number] = _copy.run((head,), into=(zeros(spec, self._ctx),))[0][0]
         return heads
 

@@ -52,7 +52,7 @@ def apply_operator(
         if value is not None or _takes_none(operator, key):
             attrs[key] = to_text(value)
     attrs = {stored_name(key): str(value) for key, value in attrs.items()}
-    if operator.counted_by:
+    if operator.counted_by and (inputs or named):
         attrs.setdefault(operator.counted_by, str(len(inputs) + len(named)))
     name = NameManager._current.value.get(name, hint)
     node = OperatorNode(operator, name, attrs, subgraphs=subgraphs)

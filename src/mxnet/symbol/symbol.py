@@ -15,7 +15,8 @@ import numpy as np
 from mxnet._fluent import FLUENT_METHODS
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError, NotImplementedForSymbol
-from mxnet.context import Context
+from mxnet.context import Context, usable
+from mxnet.symbol import _binding
 from mxnet.symbol._arithmetic import Arithmetic
 from mxnet.symbol._compose import compose, shown_attrs, stored_attrs, stored_name
 from mxnet.symbol._inference import Inferred, dtypes_of, given_dtype, listing, shapes_of
@@ -289,9 +290,7 @@ class Symbol(Arithmetic):
 
         The others are as for `bind`.
         """
-        from mxnet.context import usable
         from mxnet.executor import Executor
-        from mxnet.symbol import _binding
 
         ctx = usable(ctx)
         arguments, states = arguments_and_states(self._entries)
