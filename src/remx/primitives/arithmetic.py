@@ -70,15 +70,24 @@ def _keeping_dtype(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 add = Elementwise("add", np.add, lambda g, y, a, b: (g, g), _lower_add)
-subtract = Elementwise("subtract", _evaluate_subtract, lambda g, y, a, b: (g, -g), Expr.__sub__)
+subtract = Elementwise(
+    "subtract", _evaluate_subtract, lambda g, y, a, b: (g, -g), Expr.__sub__, on_floats=np.subtract
+)
 multiply = Elementwise("multiply", np.multiply, lambda g, y, a, b: (g * b, g * a), Expr.__mul__)
-negative = Elementwise("negative", _evaluate_negative, lambda g, y, x: -g, Expr.__neg__)
+negative = Elementwise(
+    "negative", _evaluate_negative, lambda g, y, x: -g, Expr.__neg__, on_floats=np.negative
+)
 multiply_add = Elementwise(
     "multiply_add", lambda a, b, c: a * b + c, lambda g, y, a, b, c: (g * b, g * a, g), expr.fma
 )
 # Integer division truncates, as in C, and gives 0 for a divisor of 0, as in NumPy.
 divide = Elementwise(
-    "divide", _evaluate_divide, lambda g, y, a, b: (g / b, -g * y / b), _lower_divide, cost=4
+    "divide",
+    _evaluate_divide,
+    lambda g, y, a, b: (g / b, -g * y / b),
+    _lower_divide,
+    cost=4,
+    on_floats=np.divide,
 )
 floor_divide = Elementwise(
     "floor_divide", _keeping_dtype(np.floor_divide), None, _lower_floor_divide, cost=40
@@ -110,7 +119,7 @@ minimum = Elementwise(
 relu = Elementwise(
     "relu",
     lambda x: np.maximum(x, x.dtype.type(0)),
-    lambda g, y, x: where(y <= 0, 0, g),
+    lambda g, y, x: where(y > 0, g, y),  # Otherwise y is 0, or a NaN that must not vanish.
     lambda x: expr.maximum(x, 0),
 )
 absolute = Elementwise("absolute", np.absolute, lambda g, y, x: g * sign(x), abs)

@@ -69,7 +69,9 @@ class Elementwise(Primitive):
         floating: bool = False,
         predicate: bool = False,
         cost: int = 1,
+        on_floats: np.ufunc | None = None,
     ) -> None:
+        self.on_floats = on_floats or evaluate  # The same as `evaluate`, with less overhead.
         self.name, self.function, self.derivative, self.lowering = name, evaluate, derivative, lower
         self.floating, self.predicate, self.cost = floating, predicate, cost
         if lower is None:
