@@ -5,6 +5,7 @@ import typing as _typing
 
 from mxnet import _fluent, _namespaces
 from mxnet.ndarray import _internal, contrib, dispatch, image, linalg, op, random, sparse, utils
+from mxnet.ndarray.cached_op import CachedOp
 from mxnet.ndarray.creation import (
     arange,
     array,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from operator import index
 from typing import Any
 
@@ -149,8 +150,13 @@ def from_numpy(
     """
     if not zero_copy:
         return array(ndarray, dtype=ndarray.dtype)
-    result = borrowed(array_cls, ndarray)
-    ndarray.flags.writeable = False
+    was_writeable = ndarray.flags.writeable
+    with suppress(ValueError):  # It may have been handed over before.
+        ndarray.flags.writeable = True
+    try:
+        result, was_writeable = borrowed(array_cls, ndarray), False
+    finally:
+        ndarray.flags.writeable = was_writeable
     return result
 
 

@@ -126,6 +126,12 @@ class Indexing(Array):
             return view_of(self, selected, None if selected.size else 0)
         return self._sliced(key, selected.shape) if recorded else derived(self, copied(selected))
 
+    @staticmethod
+    def _basic_indexing_slice_is_contiguous(key: Any, shape: tuple[int, ...]) -> bool:
+        """Whether `key` would give a view of an array of this shape."""
+        layout = np.lib.stride_tricks.as_strided(np.empty(1, bool), shape, P.dense_strides(shape))
+        return layout[key].flags.c_contiguous
+
     def _taken(self, key: tuple[Any, ...]) -> Self:
         """Advanced indexing as the operator `take`, which the tape can differentiate."""
         rows, shape = key[0], self._spec.shape

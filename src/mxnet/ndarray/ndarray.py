@@ -18,6 +18,7 @@ from mxnet.ndarray.views import Reshaping
 from remx.graph import Spec
 from remx.runtime import wait_for_all
 
+py_slice = slice  # For code in which the operator `slice` hides the built-in.
 _STORAGE_TYPE_ID_TO_STR = {-1: "undefined", 0: "default", 1: "row_sparse", 2: "csr"}
 _STORAGE_TYPE_STR_TO_ID = {name: code for code, name in _STORAGE_TYPE_ID_TO_STR.items()}
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 import remx.primitives as P
 from remx.errors import MXNetError
 from remx.graph import Spec
@@ -59,5 +61,9 @@ def _sole_function(
         for operand in operands
     ]
     found = [(x.primitive, x.inputs) for x in result.inputs]
-    matches = result.spec == spec and found == [(x.primitive, x.inputs) for x in expected]
-    return result.primitive.function if matches else None
+    if result.spec != spec or found != [(x.primitive, x.inputs) for x in expected]:
+        return None
+    function = result.primitive.on_floats
+    if type(function) is np.ufunc or not scalar:
+        return function
+    return lambda a, b: function(np.asarray(a, dtype), np.asarray(b, dtype))
