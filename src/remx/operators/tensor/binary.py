@@ -212,7 +212,7 @@ def _(solver: Solver, shapes: Shapes) -> None:
     for other in (shapes.y, shapes.output, shapes.y):
         solver.equal(other, shapes.x)
     condition = shapes.condition
-    if condition.sizes is None or len(condition) != 1:
+    if len(condition) != 1:
         for other in (shapes.x, shapes.y, shapes.output):
             solver.equal(condition, other)
     elif not len(shapes.x):

@@ -230,8 +230,8 @@ def _(solver: Solver, shapes: Shapes, *, dim1: int, dim2: int) -> None:
 
 
 def _image_shape(data: Tensor) -> Shape:
-    if data.ndim != 4 or data.size == 0:
-        raise ShapeError(f"data has shape {data.shape}, expected 4 axes, none of them empty")
+    if data.ndim != 4:
+        raise ShapeError(f"data has shape {data.shape}, expected 4 axes")
     return data.shape
 
 
