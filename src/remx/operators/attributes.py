@@ -33,6 +33,7 @@ class AtRunTime:
 
 # In an eager call the body gets a weak 0-d tensor for it, in a symbol a plain number.
 Scalar: TypeAlias = Annotated[Any, AtRunTime]
+Scalars: TypeAlias = Annotated[tuple[float, ...], AtRunTime]
 Ints: TypeAlias = tuple[int, ...]
 Count: TypeAlias = Annotated[int, AtLeast(1)]
 
@@ -186,7 +187,7 @@ def parser_for(annotation: Any) -> Parser:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         inner, *marks = arguments
-        return _bounded(_number if AtRunTime in marks else parser_for(inner), marks)
+        return _bounded(_number if inner is Any else parser_for(inner), marks)
     if origin in (Union, UnionType):
         return _first_of(
             [parser_for(a) for a in arguments if a is not NoneType], NoneType in arguments

@@ -41,6 +41,10 @@ def invoke(
             key.append(name)
             names.append(name)
             scalars.append(value)
+        elif name in run_time and isinstance(value, list | tuple) and _are_numbers(value):
+            key.append((name, None, len(value)))
+            names += [name] * len(value)
+            scalars += value
         elif kind_of_value is int or kind_of_value is str or kind_of_value is tuple:
             key.append((name, value))
         else:  # 0.0 equals -0.0 and True equals 1, and lists cannot be hashed.
@@ -63,6 +67,10 @@ def invoke(
     return function(arrays, scalars, into, kind, device)
 
 
+def _are_numbers(values: Sequence[Any]) -> bool:
+    return all(isinstance(value, int | float | np.number) for value in values)
+
+
 def _frozen(value: Any) -> Any:
     """A hashable stand-in that tells apart all values that an operator could tell apart."""
     if isinstance(value, np.ndarray | np.generic):
@@ -74,6 +82,19 @@ def _frozen(value: Any) -> Any:
     )
 
 
+def with_scalars(
+    attributes: Mapping[str, Any], names: Sequence[str], scalars: Sequence[Any]
+) -> dict[str, Any]:
+    """Put run-time numbers in their attributes. A tuple's name is listed once for each item."""
+    given: dict[str, list[Any]] = {}
+    for name, scalar in zip(names, scalars):
+        given.setdefault(name, []).append(scalar)
+    return dict(attributes) | {
+        name: tuple(values) if isinstance(attributes[name], tuple) else values[0]
+        for name, values in given.items()
+    }
+
+
 def _function(operator: Operator, given: Mapping[str, Any], run_time: list[str]) -> Function:
     with operator.blame():
         attributes = operator.parse(given)
@@ -82,7 +103,7 @@ def _function(operator: Operator, given: Mapping[str, Any], run_time: list[str])
         split = len(tensors) - len(run_time)
         with operator.blame():
             return operator.apply(
-                tensors[:split], attributes | dict(zip(run_time, tensors[split:]))
+                tensors[:split], with_scalars(attributes, run_time, tensors[split:])
             )
 
     return Function(body, origin=(operator, attributes, run_time))
