@@ -7,6 +7,9 @@ from mxnet import contrib, operator
 from mxnet import attribute, executor, monitor, name, symbol
 from mxnet import monitor as mon
 from mxnet import symbol as sym
+from mxnet import initializer, kvstore, lr_scheduler, optimizer, registry
+from mxnet import initializer as init
+from mxnet import kvstore as kv
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError, __version__
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu

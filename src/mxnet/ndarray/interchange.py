@@ -38,7 +38,7 @@ def from_stored(kind: type[A], stored: StoredArray) -> A:
     values = np.empty(0, np.float32) if stored.values is None else stored.values
     code, number = stored.device
     device = Context(Context.devtype2str[code], number) if code in (1, 3) else DEFAULT
-    return kind._adopt(np.require(values, requirements="CW"), device)
+    return kind._adopt(np.require(values, requirements=["C", "W"]), device)
 
 
 def borrowed(kind: type[A], data: np.ndarray) -> A:

@@ -22,13 +22,14 @@ def save(fname: str | os.PathLike[str], data: Any) -> None:
     if not isinstance(data, Mapping | list | tuple):
         raise ValueError(f"data must be an NDArray, a list or a dict, not {type(data).__name__}")
     named = isinstance(data, Mapping)
-    for key, value in data.items() if named else enumerate(data):
+    items = dict(data.items() if isinstance(data, Mapping) else enumerate(data))
+    for key, value in items.items():
         if named and not isinstance(key, str):
             raise TypeError(f"arrays are saved under strings, not under {key!r}")
         if not isinstance(value, NDArray):
             raise TypeError(f"item {key!r} must be an NDArray, not {type(value).__name__}")
-    stored = {k: to_stored(x) for k, x in data.items()} if named else [to_stored(x) for x in data]
-    arrays.save(fname, stored)
+    stored = {key: to_stored(x) for key, x in items.items()}
+    arrays.save(fname, stored if named else list(stored.values()))
 
 
 def load(fname: str | os.PathLike[str]) -> Any:

@@ -36,9 +36,9 @@ class Instance(Protocol):
 class Definition(Protocol):
     """What the user has said of an operator. Its inputs are the arguments, then the states."""
 
-    arguments: Sequence[str]
-    states: Sequence[str]
-    outputs: Sequence[str]
+    arguments: list[str]
+    states: list[str]
+    outputs: list[str]
 
     def shapes(
         self, arguments: Sequence[PartialShape]
