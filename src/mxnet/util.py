@@ -6,8 +6,8 @@ import functools
 import inspect
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from mxnet.context import gpu_memory_info, num_gpus
@@ -44,24 +44,36 @@ def is_np_array() -> bool:
     return _numpy_array.active
 
 
-@contextmanager
-def _switched(state: Any, name: str, active: bool) -> Iterator[None]:
-    previous = getattr(state, name)
-    setattr(state, name, bool(active))
-    try:
-        yield
-    finally:
-        setattr(state, name, previous)
+class _NumpyShapeScope:
+    def __init__(self, is_np_shape: bool) -> None:
+        self._is_np_shape = bool(is_np_shape)
+
+    def __enter__(self) -> None:
+        self._previous, MODE.numpy_shape = MODE.numpy_shape, self._is_np_shape
+
+    def __exit__(self, *_: Any) -> None:
+        MODE.numpy_shape = self._previous
 
 
-def np_shape(active: bool = True) -> AbstractContextManager[None]:
+class _NumpyArrayScope:
+    def __init__(self, is_np_array: bool) -> None:
+        self._is_np_array = bool(is_np_array)
+
+    def __enter__(self) -> None:
+        self._previous, _numpy_array.active = _numpy_array.active, self._is_np_array
+
+    def __exit__(self, *_: Any) -> None:
+        _numpy_array.active = self._previous
+
+
+def np_shape(active: bool = True) -> _NumpyShapeScope:
     """A scope in which `is_np_shape()` is `active`."""
-    return _switched(MODE, "numpy_shape", active)
+    return _NumpyShapeScope(active)
 
 
-def np_array(active: bool = True) -> AbstractContextManager[None]:
+def np_array(active: bool = True) -> _NumpyArrayScope:
     """A scope in which `is_np_array()` is `active`."""
-    return _switched(_numpy_array, "active", active)
+    return _NumpyArrayScope(active)
 
 
 def set_np(shape: bool = True, array: bool = True) -> None:
