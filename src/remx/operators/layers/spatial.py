@@ -148,7 +148,8 @@ def correlation(
 
     fixed = framed(data1, 0)[..., None, None]
     moved = P.windows(framed(data2, steps * stride2), (2, 3), (side, side), (1, 1), [stride2] * 2)
-    pixels = P.mean(fixed * moved if is_multiply else abs(fixed - moved), 1)
+    distance = P.where(fixed >= moved, fixed - moved, moved - fixed)  # A tie has slope 1, not 0.
+    pixels = P.mean(fixed * moved if is_multiply else distance, 1)
     patches = P.windows(pixels, (1, 2), (kernel_size,) * 2, (stride1,) * 2)
     result = P.mean(patches, (5, 6)).transpose(0, 3, 4, 1, 2)
     return result.reshape(result.shape[0], side * side, *result.shape[3:]).astype(data1.dtype)

@@ -1,8 +1,9 @@
 """Factorisations, inverses and determinants of float32 and float64 matrices."""
 
 from remx.errors import ShapeError
-from remx.operators.linalg.shapes import one_for_each, square, square_to_square
+from remx.operators.linalg.shapes import square, square_to_square
 from remx.operators.registry import operator
+from remx.operators.tensor.classic import classic
 from remx.primitives import Tensor, linalg
 from remx.primitives.linalg import transposed
 
@@ -47,10 +48,10 @@ def inverse(A: Tensor) -> Tensor:
 @operator("_linalg_det", "_npi_det", "linalg_det", outputs=("output0",), constraints=square)
 def det(A: Tensor) -> Tensor:
     """The determinant of each matrix."""
-    return one_for_each(linalg.determinant(A))
+    return classic(linalg.determinant(A))
 
 
 @operator("_linalg_slogdet", "_npi_slogdet", "linalg_slogdet", outputs=_TWO, constraints=square)
 def slogdet(A: Tensor) -> tuple[Tensor, ...]:
     """The sign of each determinant and the logarithm of its magnitude, which cannot overflow."""
-    return tuple(map(one_for_each, linalg.log_determinant(A)))
+    return tuple(map(classic, linalg.log_determinant(A)))

@@ -1,8 +1,6 @@
 """What the matrix operators ask of their shapes."""
 
 from remx.operators.solver import Shapes, Solver, like_first
-from remx.primitives import Tensor
-from remx.runtime.mode import MODE
 
 
 def square(solver: Solver, shapes: Shapes) -> None:
@@ -14,8 +12,3 @@ def square(solver: Solver, shapes: Shapes) -> None:
 def square_to_square(solver: Solver, shapes: Shapes) -> None:
     like_first(solver, shapes)
     square(solver, shapes)
-
-
-def one_for_each(values: Tensor) -> Tensor:
-    """A number for each matrix. Without NumPy's shapes, a single one has shape (1,)."""
-    return values if values.ndim or MODE.numpy_shape else values.reshape(1)

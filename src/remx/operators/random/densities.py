@@ -6,15 +6,16 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import remx.primitives as P
-from remx.operators.random.distributions import declared
+from remx.operators.random.distributions import with_signature
 from remx.operators.registry import operator
 from remx.operators.solver import UNKNOWN, Shapes, Solver
+from remx.operators.tensor.classic import classic
 from remx.primitives import Tensor
 
 LogDensity: TypeAlias = Callable[..., Tensor]
 _USAGE = (
     " With `is_log`, give its logarithm. The parameters have one shape, and `sample` has that"
-    " shape or one more axis, which holds several samples of each distribution."
+    " shape, then any axes that hold several samples of each distribution."
 )
 
 
@@ -23,8 +24,8 @@ def _shapes_agree(solver: Solver, shapes: Shapes) -> None:
     for other in others:
         solver.equal(other, first)
     solver.equal(shapes.output, sample)
-    several = (UNKNOWN,) if len(sample) > len(first) else ()
-    solver.equal(sample, (*first, *several), "the parameters' shape, and at most one more axis")
+    several = (UNKNOWN,) * (len(sample) - len(first))
+    solver.equal(sample, (*first, *several), "the parameters' shape, and any further axes")
 
 
 def _density(log_density: LogDensity) -> LogDensity:
@@ -32,7 +33,7 @@ def _density(log_density: LogDensity) -> LogDensity:
 
     def body(sample: Tensor, *parameters: Tensor, is_log: bool) -> Tensor:
         sample, *given = P.unify(sample, *parameters)
-        aligned = [x if x.ndim == sample.ndim else P.expand_dims(x, -1) for x in given]
+        aligned = [x.reshape(*x.shape, *[1] * (sample.ndim - x.ndim)) for x in given]
         result = log_density(P.widen(sample), *map(P.widen, aligned))
         return (result if is_log else P.exp(result)).astype(sample.dtype)
 
@@ -42,7 +43,7 @@ def _density(log_density: LogDensity) -> LogDensity:
         f"random_pdf_{name}",
         constraints=_shapes_agree,
         doc=f"{log_density.__doc__}{_USAGE}",
-    )(declared(body, inputs, {"is_log": (bool, False)}))
+    )(with_signature(body, inputs, {"is_log": (bool, False)}))
     return log_density
 
 
@@ -113,18 +114,18 @@ def generalized_negative_binomial(sample: Tensor, mu: Tensor, alpha: Tensor) -> 
 def dirichlet(sample: Tensor, alpha: Tensor, *, is_log: bool = False) -> Tensor:
     """The Dirichlet density, or its logarithm, of points that lie along the last axis.
 
-    `sample` has the shape of `alpha`, or one more axis before the last.
+    `sample` has the shape of `alpha`, with any further axes before the last.
     """
     dtype = P.unify(sample, alpha)[0].dtype
-    alpha = P.widen(alpha if alpha.ndim == sample.ndim else P.expand_dims(alpha, -2))
+    alpha = P.widen(alpha[..., *[None] * (sample.ndim - alpha.ndim), :])
     terms = _times_log(alpha - 1, P.widen(sample)) - P.gammaln(alpha)
     result = P.reduce_sum(terms, -1) + P.gammaln(P.reduce_sum(alpha, -1))
-    return (result if is_log else P.exp(result)).astype(dtype).reshape(result.shape or (1,))
+    return classic((result if is_log else P.exp(result)).astype(dtype))
 
 
 @dirichlet.constraints
 def _(solver: Solver, shapes: Shapes) -> None:
     sample, alpha = shapes.inputs
-    several = (UNKNOWN,) if len(sample) > len(alpha) else ()
-    meaning = "the shape of alpha, with at most one more axis before the last"
+    several = (UNKNOWN,) * (len(sample) - len(alpha))
+    meaning = "the shape of alpha, with any further axes before the last"
     solver.equal(sample, (*alpha[:-1], *several, alpha[-1]), meaning)

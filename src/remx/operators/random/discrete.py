@@ -9,13 +9,15 @@ from remx.errors import MXNetTypeError, MXNetValueError, ShapeError
 from remx.graph import product
 from remx.graph.dtypes import FLOAT64, INT32, INT64, DType, extremes, is_float
 from remx.operators.attributes import Count, Scalar
-from remx.operators.random.distributions import Sizes, given_shape, required_shape
+from remx.operators.random.distributions import Sizes
 from remx.operators.registry import operator
 from remx.operators.solver import like_first
+from remx.operators.tensor.classic import classic_shape
+from remx.operators.tensor.creation import as_declared, settled
 from remx.primitives import Tensor, sampling
 
 
-@operator("_random_randint", "_npi_random_randint", "random_randint", constraints=given_shape)
+@operator("_random_randint", "_npi_random_randint", "random_randint", constraints=as_declared)
 def randint(
     *,
     low: Scalar,
@@ -35,7 +37,7 @@ def randint(
         holds &= P.equal(bound, P.floor(bound))
     message = f"randint needs integers with low < high, in the range of {dtype}"
     start = P.require(start, holds, message, MXNetValueError)
-    return P.random_sample("integers", [start, stop], required_shape(shape), dtype)
+    return P.random_sample("integers", [start, stop], settled(shape), dtype)
 
 
 @randint.dtypes
@@ -63,7 +65,7 @@ def multinomial(
         raise MXNetValueError(f"{dtype} cannot number {classes} classes; choose a wider dtype")
     weights = data.reshape(product(batch), classes)
     drawn = sampling.categorical(weights, product(shape or ()))
-    final = (*batch, *(shape or ())) or (1,)
+    final = classic_shape((*batch, *(shape or ())))
     chosen = [P.log(P.take_along_axis(weights, drawn, 1)).reshape(final)] if get_prob else []
     return drawn.astype(dtype).reshape(final), *chosen
 

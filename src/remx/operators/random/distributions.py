@@ -7,31 +7,17 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 import remx.primitives as P
-from remx.errors import MXNetTypeError, MXNetValueError, ShapeError
+from remx.errors import MXNetTypeError, MXNetValueError
 from remx.graph import Shape
 from remx.graph.dtypes import FLOAT32, FLOAT64, DType, is_float, working_dtype
 from remx.operators.attributes import AtLeast, Scalar
 from remx.operators.registry import operator
-from remx.operators.solver import Shapes, Solver, Undetermined, like_first
+from remx.operators.solver import Shapes, Solver, like_first
+from remx.operators.tensor.creation import as_declared, settled
 from remx.primitives import Tensor
-from remx.runtime.mode import MODE
 
 Sizes: TypeAlias = Annotated[tuple[int, ...], AtLeast(0)]
 Draw: TypeAlias = Callable[..., Tensor]  # From a shape, a dtype and the law's parameters.
-
-
-class _ShapeMissing(ShapeError, Undetermined):
-    """In a symbol the neighbours may yet supply the shape."""
-
-
-def required_shape(shape: Shape | None) -> Shape:
-    if shape is None or not (shape or MODE.numpy_shape):
-        raise _ShapeMissing("the shape of the sample is needed: pass shape")
-    return shape
-
-
-def given_shape(solver: Solver, shapes: Shapes, *, shape: Shape | None) -> None:
-    solver.equal(shapes.output, required_shape(shape))
 
 
 def _float_dtype(dtype: DType | None) -> DType:
@@ -56,7 +42,7 @@ def _shape_for_each(solver: Solver, shapes: Shapes, *, shape: Shape | None) -> N
         solver.equal(parameter, shapes.output[: len(shapes.output) - len(shape or ())])
 
 
-def declared(
+def with_signature(
     body: Callable[..., Tensor], inputs: tuple[str, ...], attributes: Mapping[str, tuple[Any, Any]]
 ) -> Callable[..., Tensor]:
     """Give `body` the signature from which its schema is read."""
@@ -91,9 +77,7 @@ def _law(
             )
 
         def from_numbers(*, shape: Shape | None, ctx: str, dtype: Any, **numbers: Any) -> Tensor:
-            return checked(
-                required_shape(shape), _float_dtype(dtype), [numbers[n] for n in defaults]
-            )
+            return checked(settled(shape), _float_dtype(dtype), [numbers[n] for n in defaults])
 
         def like(data: Tensor, **numbers: Any) -> Tensor:
             return checked(data.shape, _float_dtype(data.dtype), [numbers[n] for n in defaults])
@@ -110,22 +94,22 @@ def _law(
             f"_random_{name}",
             f"random_{name}",
             *aliases,
-            constraints=given_shape,
+            constraints=as_declared,
             doc=draw.__doc__,
-        )(declared(from_numbers, (), {**numbers, **shape, "ctx": (str, ""), **dtype})).dtypes(
+        )(with_signature(from_numbers, (), {**numbers, **shape, "ctx": (str, ""), **dtype})).dtypes(
             _output_dtype
         )
         operator(
             f"_random_{name}_like",
             constraints=like_first,
             doc=f"{draw.__doc__} The result has the shape and dtype of `data`.",
-        )(declared(like, ("data",), numbers))
+        )(with_signature(like, ("data",), numbers))
         operator(
             f"_sample_{name}",
             f"sample_{name}",
             constraints=_shape_for_each,
             doc=f"{draw.__doc__} Each element of the inputs gets its own samples, of `shape`.",
-        )(declared(from_arrays, array_names or tuple(defaults), {**shape, **dtype})).dtypes(
+        )(with_signature(from_arrays, array_names or tuple(defaults), {**shape, **dtype})).dtypes(
             _output_dtype
         )
         return draw
