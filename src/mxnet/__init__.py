@@ -1,5 +1,7 @@
 """MXNet's Python API."""
 
+from typing import Any as _Any
+
 from mxnet import autograd, base, context, engine, error, ndarray, random, runtime, util
 from mxnet import ndarray as nd
 from mxnet import random as rnd
@@ -10,6 +12,7 @@ from mxnet import symbol as sym
 from mxnet import initializer, kvstore, lr_scheduler, optimizer, registry
 from mxnet import initializer as init
 from mxnet import kvstore as kv
+from mxnet import io, rnn
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError, __version__
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
@@ -25,7 +28,7 @@ from mxnet.util import (
 )
 
 
-def __getattr__(attribute_name: str) -> object:
+def __getattr__(attribute_name: str) -> _Any:
     """Load `test_utils` on first use: most programs never need it."""
     if attribute_name != "test_utils":
         raise AttributeError(f"module 'mxnet' has no attribute {attribute_name!r}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from mxnet.ndarray import control_flow as _control_flow
 from mxnet.ndarray.ndarray import NDArray, wrappers
 
 if TYPE_CHECKING:  # The package adds the operators.
@@ -27,3 +28,4 @@ def isfinite(data: NDArray) -> NDArray:
 
 
 rand_zipfian = wrappers.rand_zipfian
+cond, foreach, while_loop = _control_flow.cond, _control_flow.foreach, _control_flow.while_loop

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from mxnet.symbol import control_flow as _control_flow
 from mxnet.symbol.functions import wrappers as _wrappers
 
 if TYPE_CHECKING:  # The package adds the operators.
@@ -12,3 +13,4 @@ if TYPE_CHECKING:  # The package adds the operators.
 
 
 rand_zipfian = _wrappers.rand_zipfian
+cond, foreach, while_loop = _control_flow.cond, _control_flow.foreach, _control_flow.while_loop
