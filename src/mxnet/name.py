@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import threading
-from typing import Any, ClassVar, Self
-
-from mxnet.base import classproperty
+from mxnet._scope import Current, Scope
 
 
-class NameManager:
+class NameManager(Scope):
     """Names unnamed symbols `relu0`, `relu1` and so on. A `with` block counts afresh."""
-
-    _current: ClassVar[_Current]
 
     def __init__(self) -> None:
         self._counter: dict[str, int] = {}
@@ -23,20 +18,6 @@ class NameManager:
         number = self._counter.get(hint, 0)
         self._counter[hint] = number + 1
         return f"{hint}{number}"
-
-    @classproperty
-    def current(cls) -> NameManager:
-        """The manager of this thread."""
-        return NameManager._current.value
-
-    def __enter__(self) -> Self:
-        current = NameManager._current
-        current.outer.append(current.value)
-        current.value = self
-        return self
-
-    def __exit__(self, *_: Any) -> None:
-        NameManager._current.value = NameManager._current.outer.pop()
 
 
 class Prefix(NameManager):
@@ -50,10 +31,4 @@ class Prefix(NameManager):
         return self._prefix + super().get(name, hint)
 
 
-class _Current(threading.local):
-    def __init__(self) -> None:
-        self.value = NameManager()
-        self.outer: list[NameManager] = []
-
-
-NameManager._current = _Current()
+NameManager._current = Current(NameManager)
