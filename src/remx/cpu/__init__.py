@@ -1,9 +1,5 @@
 """The CPU back end: kernels to machine code, and running a plan."""
 
-from typing import Any
+from remx.cpu.plan import compile_program
 
-from remx.graph import Program
-
-
-def compile_program(program: Program) -> Any:
-    return None
+__all__ = ["compile_program"]

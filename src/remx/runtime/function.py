@@ -154,9 +154,9 @@ class Function:
         failure = _inherited_failure(arrays) if pending_failures else None
         if failure is None:
             try:
-                prepared = (
-                    self._prepare(executable, arrays, values) if executable.prepares else None
-                )
+                prepared = None
+                if executable.prepares is not None:
+                    prepared = self._prepare(executable, arrays, values)
                 results, frame = executable.forward(values, buffers, prepared)
             except OutOfMemoryError:
                 raise

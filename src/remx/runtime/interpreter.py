@@ -58,7 +58,7 @@ class Interpreter:
     """Runs a program of fixed sizes. It shares its methods with a compiled plan."""
 
     overwritable = None  # Results are never written straight to their destination.
-    prepares = False
+    prepares = None  # Nothing is computed ahead.
 
     def __init__(self, program: Program) -> None:
         given = [*program.inputs, *program.heads]

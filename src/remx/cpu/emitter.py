@@ -1,0 +1,260 @@
+"""From a listing to LLVM IR. Each value is computed in the outermost loop that determines it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from remx.cpu.builder import TRUE, Builder, Value, constant, element_of
+from remx.cpu.listing import Instruction, Write
+
+# A kernel is handed a tuple of NumPy arrays and finds their memory itself, at no cost in Python.
+# Both offsets are fixed by the public headers of CPython and NumPy.
+_TUPLE_ITEMS = tuple.__basicsize__ // 8
+_ARRAY_DATA = object.__basicsize__ // 8
+ABI = (_TUPLE_ITEMS, _ARRAY_DATA)
+KERNEL_PARAMETERS = ("ptr", "ptr", "i64", "ptr")  # Arguments, arrays, task and scratch memory.
+
+_BOUND = ("counter", "total", "operand")  # These get their values from the generator.
+_INTRINSICS = {"fabs", "sqrt", "floor", "ceil", "trunc", "rint", "round", "copysign", "fma"}
+_PREDICATES = {
+    "eq": ("oeq", "eq", "eq"),
+    "ne": ("une", "ne", "ne"),
+    "lt": ("olt", "slt", "ult"),
+    "le": ("ole", "sle", "ule"),
+}
+_OPERATIONS = {  # For floats, signed integers and unsigned ones.
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
+    "div": ("fdiv", "sdiv", "udiv"),
+    "shr": ("", "ashr", "lshr"),
+}
+_FAMILY = {"f": 0, "i": 1, "u": 2, "b": 2}
+
+
+def _in_memory(dtype: str) -> str:
+    return "i8" if dtype[0] == "b" else element_of(dtype)
+
+
+class _Scope:
+    def __init__(self, lines: list[str], bound: int, width: int) -> None:
+        self.lines, self.bound, self.width = lines, bound, width
+        self.values: dict[Any, Value] = {}
+
+
+class Emitter:
+    """The arguments are a slot and a byte offset for each buffer, then the parameters.
+
+    `versioned` lists conditions that a scope may bind, to take them as true or to compute them.
+    """
+
+    def __init__(
+        self,
+        builder: Builder,
+        instructions: Sequence[Instruction],
+        arguments: Value,
+        arrays: Value,
+        versioned: Sequence[int] = (),
+    ) -> None:
+        self._builder, self._instructions = builder, instructions
+        self._arguments, self._arrays = arguments, arrays
+        self._first_parameter = 2 * sum(i.op == "buffer" for i in instructions)
+        self._scopes = [_Scope(builder.lines, 0, 1)]
+        self._sources: dict[Any, int] = {}
+        self._needs: list[int] = []  # For each instruction, a bit for each source behind it.
+        for number, (op, dtype, args, detail, _) in enumerate(instructions):
+            needs = 0
+            if op in _BOUND or number in versioned:
+                self._sources[(op, detail) if op in _BOUND else number] = number
+                needs = 1 << number
+            for arg in args:
+                needs |= self._needs[arg]
+            self._needs.append(needs)
+
+    @contextmanager
+    def scope(self, values: dict[Any, Value | None], width: int | None = None) -> Iterator[None]:
+        """Bind sources, named as `(op, detail)`, at the builder's current place."""
+        outer = self._scopes[-1]
+        scope = _Scope(self._builder.lines, outer.bound, width or outer.width)
+        for name, value in values.items():
+            if (number := self._sources.get(name)) is not None:
+                scope.bound |= 1 << number
+                if value is not None:
+                    scope.values[number] = value
+        self._scopes.append(scope)
+        yield
+        self._scopes.pop()
+
+    def parameter(self, number: int) -> Value:
+        with self._writing_to(self._scopes[0]):
+            return self._builder.load(self._arguments, "i64", self._first_parameter + number)
+
+    def __call__(self, root: int, width: int = 1) -> Value:
+        """The value of an instruction, repeated to `width` lanes if it has only one."""
+        pending = [root]
+        while pending:
+            number = pending[-1]
+            home = self._home(number)
+            if number not in home.values:
+                instruction = self._instructions[number]
+                missing = [arg for arg in instruction.args if arg not in self._home(arg).values]
+                if missing:
+                    pending += reversed(missing)
+                    continue
+                with self._writing_to(home):
+                    home.values[number] = self._emit(
+                        instruction, home.width if instruction.varies else 1
+                    )
+            pending.pop()
+        return self._value(root, width)
+
+    def write(self, writes: Iterable[Write], counter: Value | None) -> None:
+        """Every value is computed before any is stored, so that a result may replace an operand."""
+        builder, lanes = self._builder, self._scopes[-1].width
+        for write, value in [(w, self(w.value, lanes if w.varies else 1)) for w in writes]:
+            pointer = self(write.pointer)
+            if value.element == "i1":
+                value = builder.convert("zext", value, "i8")
+            if not write.varies or counter is None:
+                builder.store(value, pointer)
+            elif write.stride is None:
+                builder.store(value, pointer, counter)
+            else:
+                stride = self(write.stride)
+                first = builder.offset(pointer, value.element, builder.mul(counter, stride))
+                for lane in range(lanes):
+                    builder.store(builder.lane(value, lane), first, builder.mul(stride, lane))
+
+    def _home(self, number: int) -> _Scope:
+        needs = self._needs[number]
+        for scope in self._scopes:
+            if not needs & ~scope.bound:
+                return scope
+        raise AssertionError(f"{self._instructions[number]} is used outside its loop")
+
+    @contextmanager
+    def _writing_to(self, scope: _Scope) -> Iterator[None]:
+        before, self._builder.lines = self._builder.lines, scope.lines
+        yield
+        self._builder.lines = before
+
+    def _value(self, number: int, width: int) -> Value:
+        home = self._home(number)
+        value = home.values[number]
+        if value.width >= width:
+            return value
+        if (number, width) not in home.values:
+            with self._writing_to(home):
+                home.values[number, width] = self._builder.splat(value, width)
+        return home.values[number, width]
+
+    def _emit(self, instruction: Instruction, width: int) -> Value:
+        op, dtype, args, detail, _ = instruction
+        builder, narrow = self._builder, [self._value(arg, 1) for arg in args]
+        if op == "constant":
+            number = (
+                float(detail)
+                if dtype[0] == "f"
+                else detail == "True"
+                if dtype[0] == "b"
+                else int(detail)
+            )
+            return constant(element_of(dtype), number)
+        if op == "parameter":
+            return self.parameter(detail)
+        if op == "buffer":
+            slot, offset = (builder.load(self._arguments, "i64", 2 * detail + n) for n in (0, 1))
+            array = builder.load(self._arrays, "ptr", builder.add(slot, _TUPLE_ITEMS))
+            return builder.offset(builder.load(array, "ptr", _ARRAY_DATA), "i8", offset)
+        if op == "advance":
+            return builder.offset(narrow[0], _in_memory(detail), self._value(args[1], width))
+        if op == "lanes":
+            return builder.ramp(narrow[0], width)
+        if op in ("scalar", "vector", "masked", "gather"):
+            value = self._load(op, _in_memory(dtype), narrow, width)
+            return (
+                builder.compare("ne", value, constant("i8", 0, width)) if dtype[0] == "b" else value
+            )
+        if op in ("select", "and") and narrow[0] == TRUE:
+            return self._value(args[1], width)
+        values = [self._value(arg, width) for arg in args]
+        return self._arithmetic(op, dtype, self._instructions[args[0]].dtype, detail, values)
+
+    def _load(self, op: str, element: str, args: list[Value], width: int) -> Value:
+        builder, pointer = self._builder, args[0]
+        if op == "scalar":
+            return builder.load(pointer, element)
+        if op == "vector":
+            if len(args) == 2:
+                return builder.load(pointer, element, args[1], width)
+            first = builder.offset(pointer, element, builder.mul(args[1], args[2]))
+            lanes = [builder.load(first, element, builder.mul(args[2], n)) for n in range(width)]
+            return builder.gather_lanes(lanes, width)
+        start, guard = args[1], args[2] if len(args) > 2 else None
+        if op == "masked":
+            pointer = builder.offset(pointer, element, args[3])
+            if guard and width > 1:
+                return builder.masked_load(pointer, element, guard)
+        if guard:
+            pointer, start, guard = (
+                builder.splat(value, width) for value in (pointer, start, guard)
+            )
+            pointer = builder.select(guard, pointer, start)
+        lanes = [builder.load(builder.lane(pointer, n), element) for n in range(width)]
+        return builder.gather_lanes(lanes, width)
+
+    def _arithmetic(
+        self, op: str, dtype: str, source: str, detail: Any, values: list[Value]
+    ) -> Value:
+        builder, first = self._builder, values[0]
+        if op == "select":
+            return builder.select(*values)
+        if op == "within":
+            return builder.compare("ult", *values)
+        if op == "cast":
+            return self._cast(first, source, dtype)
+        if op == "bitcast":
+            return builder.convert(op, first, element_of(dtype))
+        if op == "call":
+            name = detail + "f" * (dtype == "f4")
+            lanes = [[builder.lane(value, n) for value in values] for n in range(first.width)]
+            return builder.gather_lanes(
+                [builder.call(name, lane[0], *lane) for lane in lanes], first.width
+            )
+        if op in _INTRINSICS:
+            return builder.intrinsic(op, *values)
+        if op in _PREDICATES:
+            return builder.compare(_PREDICATES[op][_FAMILY[source[0]]], *values)
+        if op == "neg":
+            if dtype[0] == "f":
+                return builder.emit(first.element, first.width, f"fneg {first}")
+            return builder.sub(constant(first.element, 0, first.width), first)
+        return builder.binary(
+            _OPERATIONS[op][_FAMILY[dtype[0]]] if op in _OPERATIONS else op, *values
+        )
+
+    def _cast(self, value: Value, source: str, dtype: str) -> Value:
+        builder, element = self._builder, element_of(dtype)
+        if dtype[0] == "b":
+            zero = Value(value.element, value.width, "zeroinitializer")
+            return builder.compare("une" if source[0] == "f" else "ne", value, zero)
+        if "f2" in (source, dtype) and "f4" not in (source, dtype):  # Processors go by float32.
+            between = self._cast(value, source, "f4")
+            return self._cast(builder.emit("float", value.width, f"freeze {between}"), "f4", dtype)
+        wider = int(dtype[1]) > int(source[1]) or source[0] == "b"
+        if source[0] == "f" and dtype[0] == "f":
+            return builder.convert("fpext" if wider else "fptrunc", value, element)
+        if (
+            source[0] == "f"
+        ):  # Out of range it would be poison, which could undo an index's clipping.
+            result = builder.convert("fptosi" if dtype[0] == "i" else "fptoui", value, element)
+            return builder.emit(element, value.width, f"freeze {result}")
+        if dtype[0] == "f":
+            return builder.convert("sitofp" if source[0] == "i" else "uitofp", value, element)
+        if element == value.element:
+            return value
+        return builder.convert(
+            ("sext" if source[0] == "i" else "zext") if wider else "trunc", value, element
+        )

@@ -1,0 +1,115 @@
+"""From recipes to callable machine code, through a cache in memory and one on disk."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import os
+import sys
+import threading
+from collections import OrderedDict
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+
+from remx.cpu import disk_cache
+from remx.cpu.builder import Builder
+from remx.cpu.emitter import ABI
+from remx.cpu.launch import Recipe
+from remx.cpu.target import Target
+
+_ENTRY = "kernel"
+_MOST_LOADED = 2048  # Code that a plan still uses stays loaded beyond this.
+_loaded: OrderedDict[tuple[Any, Target], Code] = OrderedDict()
+_libraries = itertools.count()
+_lock = threading.RLock()
+
+
+class Code(NamedTuple):
+    address: int
+    library: Any  # The code is unloaded with the last reference to this.
+
+
+def verbose() -> bool:
+    return os.environ.get("MXNET_FUSION_VERBOSE", "0").lower() not in ("", "0", "false")
+
+
+def load(recipe: Recipe, target: Target) -> Code:
+    with _lock:
+        code = _loaded.get((recipe, target))
+        if code is None:
+            key = hashlib.sha256(repr((_fingerprint(), target, recipe)).encode()).hexdigest()
+            image = disk_cache.read(key)
+            if image is None:
+                image = object_code(recipe, target)
+                disk_cache.write(key, image)
+            code = _loaded[recipe, target] = _link(image)
+            if len(_loaded) > _MOST_LOADED:
+                _loaded.popitem(last=False)
+        _loaded.move_to_end((recipe, target))
+        return code
+
+
+def source(recipe: Recipe) -> str:
+    builder = Builder()
+    recipe.generate(builder, _ENTRY)
+    return builder.text()
+
+
+def object_code(recipe: Recipe, target: Target) -> bytes:
+    text, machine = source(recipe), _machine(target)
+    if verbose():
+        print(text, file=sys.stderr)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+        # The generators hoist and vectorise by themselves; more passes would only cost time.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        return machine.emit_object(module)
+
+
+@cache
+def _machine(target: Target) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
+    )
+
+
+@cache
+def _linker() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler()
+
+
+def _link(image: bytes) -> Code:
+    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+    library = builder.export_symbol(_ENTRY).link(_linker(), f"kernel{next(_libraries)}")
+    return Code(library[_ENTRY], library)
+
+
+@cache
+def _fingerprint() -> tuple[Any, ...]:
+    """All that machine code depends on besides its recipe and its target."""
+    generators = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(generators).hexdigest(), llvm.llvm_version_info, ABI
+
+
+def _new_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # No thread may be inside LLVM at the moment of a fork.
+    os.register_at_fork(
+        before=lambda: _lock.acquire(),
+        after_in_parent=lambda: _lock.release(),
+        after_in_child=_new_lock,
+    )

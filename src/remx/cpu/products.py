@@ -1,0 +1,157 @@
+"""Matrix products as register tiles over packed panels."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import remx.primitives as P
+from remx.compiler.layout import dense
+from remx.cpu.launch import blocks
+from remx.cpu.target import Target
+from remx.graph import Dim, Kind, Primitive, Spec, hint, product
+from remx.graph.dtypes import FLOAT16, FLOAT32, DType, is_float
+from remx.kernel import expr
+from remx.kernel.index import Index
+from remx.primitives import Tensor
+from remx.primitives.contraction import Contract
+
+_MOST_ROWS = 8  # Each takes a general register for its pointer.
+_PACKING_CYCLES = 0.7
+
+
+class Tile(NamedTuple):
+    """The block of the result that is held in registers."""
+
+    rows: int
+    vectors: int
+    width: int
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.width
+
+    def first_columns(self, columns: int) -> np.ndarray:
+        """Where each vector of each panel starts. Those at the end move back to fit."""
+        starts = np.arange(blocks(columns, self.columns) * self.vectors) * self.width
+        return np.minimum(starts, columns - self.width).reshape(-1, self.vectors)
+
+
+@P.primitive
+class Panels(Primitive):
+    """`[batch, depth, column]` as `[batch, panel, depth, vector, lane]`; see `first_columns`."""
+
+    kind = Kind.REINDEX
+    batch: int
+    tile: Tile
+
+    def infer(self, b: Spec) -> Spec:
+        *rest, columns = b.shape
+        count = (columns + self.tile.columns - 1) // self.tile.columns
+        return Spec((*rest[: self.batch], count, *rest[self.batch :], *self.tile[1:]), b.dtype)
+
+    def evaluate(self, b: Any) -> Any:
+        columns = self.tile.first_columns(b.shape[-1])[..., None] + np.arange(self.tile.width)
+        return np.moveaxis(b[..., columns], -3, self.batch)
+
+    def lower(self, index: tuple[Index, ...], b: expr.Operand) -> expr.Expr:
+        *rest, vector, lane = index
+        start = rest.pop(self.batch) * self.tile.columns + vector * self.tile.width
+        first = expr.minimum(expr.position(start), b.shape[-1] - self.tile.width)
+        return b.at((*rest, Index.of(first) + lane))
+
+
+@P.primitive
+class Tiled(Primitive):
+    """`Contract`, with its second operand packed as by `Panels` from `columns` columns."""
+
+    kind = Kind.CONTRACT
+    batch: int
+    depth: int
+    columns: Dim
+    tile: Tile
+
+    def infer(self, a: Spec, panels: Spec) -> Spec:
+        return Spec((*a.shape[: len(a.shape) - self.depth], self.columns), a.dtype)
+
+    def evaluate(self, a: Any, panels: Any) -> Any:
+        packed = np.moveaxis(panels, self.batch, -3)
+        b = np.empty((*packed.shape[:-3], self.columns), a.dtype)
+        b[..., self.tile.first_columns(self.columns)[..., None] + np.arange(self.tile.width)] = (
+            packed
+        )
+        return Contract(self.batch, self.depth).evaluate(a, b)
+
+
+def best_tile(rows: Dim, columns: Dim, dtype: DType, target: Target) -> tuple[float, Tile]:
+    """The tile that covers the result soonest, and the cycles that takes for one step of depth."""
+    width = target.lanes(dtype)
+    while width > columns:
+        width //= 2
+    # The last tile overlaps the one before, so there must be rows for a whole one.
+    most_rows = _MOST_ROWS if rows >= _MOST_ROWS else int(rows)
+    # Sizes that vary are taken to be large, and so to fit any tile.
+    m, n = (size if type(size) is int else 960 for size in (rows, columns))
+    options = []
+    for vectors in range(1, 5):
+        tallest = min((target.registers - 1 - vectors) // vectors, most_rows)
+        for height in range(max(tallest - 1, 1), tallest + 1):
+            # Two multiply-adds or two loads to a cycle, and four cycles before a sum is ready.
+            cycles = max(height * vectors, height + vectors + 1, 8) / 2 + 0.3 * vectors
+            tile = Tile(height, vectors, width)
+            options.append((cycles * blocks(m, height) * blocks(n, tile.columns), tile))
+    cycles, tile = min(options)
+    return cycles * (hint(rows) / m) * (hint(columns) / n), tile
+
+
+def multiply(a: Tensor, b: Tensor, batch: int, depth: int, target: Target) -> Tensor:
+    """`P.contract(a, b, batch, depth)` in what the back end has kernels for, `b` being packed."""
+    if a.dtype == FLOAT16:
+        return multiply(a.astype(FLOAT32), b.astype(FLOAT32), batch, depth, target).astype(FLOAT16)
+    kept, start = a.shape[: a.ndim - depth], batch + depth
+    rows, columns = product(kept[batch:]), product(b.shape[start:])
+    if not is_float(a.dtype) or rows == 1 or columns == 1:
+        return _summed(a, b, batch, depth)
+    tile = best_tile(rows, columns, a.dtype, target)[1]
+    flat = b.reshape(*b.shape[:start], columns)
+    if type(columns) is int and columns % tile.columns == 0:
+        cut = flat.reshape(*b.shape[:start], columns // tile.columns, *tile[1:])
+        panels = P.move_axis(cut, start, batch)
+    else:
+        panels = Tensor(Panels(batch, tile), (flat,))
+    return Tensor(Tiled(batch, depth, columns, tile), (a, dense(panels))).reshape(
+        *kept, *b.shape[start:]
+    )
+
+
+def _summed(a: Tensor, b: Tensor, batch: int, depth: int) -> Tensor:
+    """The product by broadcasting, for the loop generator: each operand is read in its own order."""
+    rows, columns = a.ndim - batch - depth, b.ndim - batch - depth
+    left = a.reshape((*a.shape, *[1] * columns))
+    right = b.reshape((*b.shape[:batch], *[1] * rows, *b.shape[batch:]))
+    return P.reduce_sum(left * right, range(batch + rows, a.ndim))
+
+
+def contract(node: Tensor, fixed: list[bool], target: Target) -> Tensor:
+    """Pack whichever operand makes the product cheaper. Packing one that is `fixed` is free."""
+    contraction = node.primitive
+    assert isinstance(contraction, Contract)
+    (a, b), batch, depth = node.inputs, contraction.batch, contraction.depth
+    row_axes, column_axes = a.ndim - batch - depth, b.ndim - batch - depth
+    rows, columns = product(node.shape[batch : batch + row_axes]), product(b.shape[batch + depth :])
+    if row_axes == 1 and is_float(a.dtype) and rows > 1 and columns > 1:
+        steps = hint(product(b.shape[batch : batch + depth]))
+
+        def cycles(tall: Dim, wide: Dim, is_fixed: bool) -> float:
+            packing = 0 if is_fixed else _PACKING_CYCLES * hint(wide)
+            return steps * (
+                best_tile(tall, wide, FLOAT32 if a.dtype == FLOAT16 else a.dtype, target)[0]
+                + packing
+            )
+
+        transposing = _PACKING_CYCLES * hint(rows) * hint(columns)
+        if cycles(columns, rows, fixed[0]) + transposing < 0.95 * cycles(rows, columns, fixed[1]):
+            left, right = contraction.exchanged(b, depth), contraction.exchanged(a, row_axes)
+            return contraction.exchanged(multiply(left, right, batch, depth, target), column_axes)
+    return multiply(a, b, batch, depth, target)

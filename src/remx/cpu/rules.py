@@ -1,0 +1,30 @@
+"""Rewriting contractions into what this back end has kernels for."""
+
+from __future__ import annotations
+
+from remx.compiler.folding import Stability
+from remx.compiler.rewriting import Rules
+from remx.compiler.simplify import SIMPLIFY
+from remx.cpu import convolution, products
+from remx.cpu.target import Target
+from remx.primitives import Tensor
+from remx.primitives.contraction import Contract
+from remx.primitives.convolution import Convolve, ConvolveBack, Correlate
+
+
+def target_rules(target: Target, stability: Stability) -> Rules:
+    rules = Rules(SIMPLIFY)
+
+    @rules(Contract, Convolve, ConvolveBack, Correlate)
+    def to_tiles(node: Tensor) -> Tensor:
+        a, b = node.inputs
+        match node.primitive:
+            case Convolve(geometry):
+                return convolution.convolve(a, b, geometry, target)
+            case ConvolveBack(geometry, shape):
+                return convolution.convolve_back(a, b, geometry, shape, target)
+            case Correlate(geometry, shape):
+                return convolution.correlate(a, b, geometry, shape, target)
+        return products.contract(node, [stability.is_prepared(x) for x in (a, b)], target)
+
+    return rules

@@ -1,0 +1,401 @@
+"""The register-tile template, which serves every matrix product and convolution.
+
+The second operand comes packed in panels. The first is read where it lies, through a table of
+offsets for its rows and one for its depth, so it may be any view: transposed, strided, or the
+sliding windows of a convolution. A tile of it stays in the first-level cache while a block of
+panels streams from the second. What follows the product runs on the tile while it is in registers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from remx.cpu.builder import Builder, Value, Variable, constant, element_of
+from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter
+from remx.cpu.launch import SCRATCH_BYTES, Launch, Split, blocks, even_block
+from remx.cpu.listing import Axis, Instruction, Listing, Write, collapse, indices_of, short_name
+from remx.cpu.products import Tile, Tiled
+from remx.graph import Binding, Dim, Shape, product, same
+from remx.kernel.index import Index, Loop
+from remx.kernel.kernels import Kernel
+
+_MOST_DEPTH = 768
+_MOST_ROWS = 2048
+_PANEL_BYTES = 144 << 10  # This block and the next, being fetched, fit the second-level cache.
+_PARTIAL_BYTES = 128 << 10
+_TASK_CYCLES = 40_000
+_UNROLL = 4
+_LONGEST_UNROLLED_EPILOGUE = 10
+# The scratch memory holds the two tables, then the sums between blocks of depth.
+_DEPTH_TABLE, _PARTIALS = 8 * (_MOST_ROWS + 64), 8 * (_MOST_ROWS + 64 + _MOST_DEPTH + 64)
+assert _PARTIALS + 2 * _PARTIAL_BYTES <= SCRATCH_BYTES
+
+
+class Walk(NamedTuple):
+    """One axis of the first operand, as instructions. No stride means 1."""
+
+    extent: int
+    stride: int | None
+
+
+class Blocking(NamedTuple):
+    """The parameters that follow the listing's, as integers or as values in the kernel."""
+
+    rows: int
+    depth: int
+    columns: int
+    panels: int
+    block_rows: int
+    block_depth: int
+    block_panels: int
+    row_blocks: int
+    panel_blocks: int
+    row_block_tasks: int  # From one block of rows to the next.
+    panel_block_tasks: int
+
+
+class Tiles(NamedTuple):
+    """Loops are numbered: the batch, the rows as the epilogue sees them, then the columns."""
+
+    instructions: tuple[Instruction, ...]
+    parameters: int
+    dtype: str
+    tile: Tile
+    left: int  # Pointers to the two operands of one member of the batch.
+    right: int
+    batch: tuple[int, ...]  # Extents.
+    result_rows: tuple[int, ...]
+    rows: tuple[Walk, ...]
+    depth: tuple[Walk, ...]
+    writes: tuple[Write, ...]
+
+    def generate(self, builder: Builder, name: str) -> None:
+        with builder.function(name, *KERNEL_PARAMETERS) as (arguments, arrays, task, scratch):
+            _Generator(self, builder, arguments, arrays, scratch).run(task)
+
+
+class _Generator:
+    def __init__(
+        self, recipe: Tiles, builder: Builder, arguments: Value, arrays: Value, scratch: Value
+    ):
+        self.recipe, self.builder, self.tile = recipe, builder, recipe.tile
+        self.emit = Emitter(builder, recipe.instructions, arguments, arrays)
+        self.element = element_of(recipe.dtype)
+        values: list = [
+            self.emit.parameter(recipe.parameters + n) for n in range(len(Blocking._fields))
+        ]
+        self.sizes = Blocking(*values)
+        self.row_table, self.depth_table, self.partials = (
+            builder.offset(scratch, "i8", at) for at in (0, _DEPTH_TABLE, _PARTIALS)
+        )
+
+    def run(self, task: Value) -> None:
+        builder, sizes = self.builder, self.sizes
+
+        def block(tasks: int, count: int, size: int, extent: int) -> tuple[Value, Value]:
+            start = builder.mul(
+                builder.binary("urem", builder.binary("udiv", task, tasks), count), size
+            )
+            return start, builder.least(builder.add(start, size), extent)
+
+        first_row, end_row = block(
+            sizes.row_block_tasks, sizes.row_blocks, sizes.block_rows, sizes.rows
+        )
+        panels = block(
+            sizes.panel_block_tasks, sizes.panel_blocks, sizes.block_panels, sizes.panels
+        )
+        last_row = builder.sub(end_row, self.tile.rows)
+        first_row = builder.least(first_row, last_row)
+        member = builder.binary("udiv", task, builder.mul(sizes.row_blocks, sizes.panel_blocks))
+        batch = builder.unravel(member, [self.emit(extent) for extent in self.recipe.batch])
+        with self.emit.scope({("counter", number): value for number, value in enumerate(batch)}):
+            self._fill_table(self.row_table, self.recipe.rows, first_row, end_row)
+            with builder.loop(0, sizes.depth, sizes.block_depth, entered=True) as first_step:
+                end_step = builder.least(builder.add(first_step, sizes.block_depth), sizes.depth)
+                self._fill_table(self.depth_table, self.recipe.depth, first_step, end_step)
+                self._block(first_row, end_row, last_row, panels, first_step, end_step)
+
+    def _fill_table(self, table: Value, walks: Sequence[Walk], start: Value, stop: Value) -> None:
+        """The offsets of positions `start` to `stop`, a run of the innermost axis at a time."""
+        if len(walks) == 1:
+            return
+        builder = self.builder
+        extents = [self.emit(walk.extent) for walk in walks]
+        strides = [1 if walk.stride is None else self.emit(walk.stride) for walk in walks]
+        position = builder.variable(start)
+        with builder.forever() as leave_if:
+            at = position.value
+            digits = builder.unravel(at, extents)
+            offset: Value | int = 0
+            for digit, stride in zip(digits, strides):
+                offset = builder.add(offset, builder.mul(digit, stride))
+            length = builder.least(builder.sub(extents[-1], digits[-1]), builder.sub(stop, at))
+            run = builder.offset(table, "i64", builder.sub(at, start))
+            # Whole vectors: what they write past the run is overwritten, or is slack.
+            step = builder.splat(builder.mul(strides[-1], 1), 4)
+            first = builder.splat(builder.add(offset, 0), 4)
+            offsets = builder.variable(
+                builder.add(first, builder.mul(builder.ramp(builder.add(0, 0), 4), step))
+            )
+            with builder.loop(0, length, 4, entered=True) as number:
+                builder.store(offsets.value, run, number)
+                offsets.value = builder.add(offsets.value, builder.mul(step, constant("i64", 4, 4)))
+            position.value = builder.add(at, length)
+            leave_if(builder.compare("sge", position.value, stop))
+
+    def _offset(self, table: Value, walks: Sequence[Walk], number: Value) -> Value:
+        """How far position `number` of a block is from the pointer that `_origin` gives."""
+        if len(walks) > 1:
+            return self.builder.load(table, "i64", number)
+        return (
+            number
+            if walks[0].stride is None
+            else self.builder.mul(number, self.emit(walks[0].stride))
+        )
+
+    def _origin(self, pointer: Value, table: Value, walks: Sequence[Walk], start: Value) -> Value:
+        if len(walks) > 1:
+            return pointer
+        return self.builder.offset(pointer, self.element, self._offset(table, walks, start))
+
+    def _block(
+        self,
+        first_row: Value,
+        end_row: Value,
+        last_row: Value,
+        panels: tuple[Value, Value],
+        first_step: Value,
+        end_step: Value,
+    ) -> None:
+        recipe, builder, sizes, tile = self.recipe, self.builder, self.sizes, self.tile
+        left = self._origin(self.emit(recipe.left), self.row_table, recipe.rows, first_row)
+        left = self._origin(left, self.depth_table, recipe.depth, first_step)
+        right, steps = self.emit(recipe.right), builder.sub(end_step, first_step)
+        is_first, is_last = (
+            builder.compare("eq", first_step, 0),
+            builder.compare("eq", end_step, sizes.depth),
+        )
+        # The panels to fetch ahead: further down these, or the top of the next block's.
+        next_block = builder.sub(builder.mul(sizes.block_panels, sizes.depth), first_step)
+        ahead = builder.select(is_last, next_block, steps)
+        partial, quarter = builder.variable(self.partials), builder.variable(0)
+        with builder.loop(first_row, end_row, tile.rows, entered=True) as nominal_row:
+            row = builder.least(nominal_row, last_row)
+            in_block = builder.sub(row, first_row)
+            rows = [
+                builder.offset(
+                    left,
+                    self.element,
+                    self._offset(self.row_table, recipe.rows, builder.add(in_block, n)),
+                )
+                for n in range(tile.rows)
+            ]
+            # Each tile fetches a quarter of the next block.
+            lead = builder.add(ahead, builder.mul(quarter.value, builder.binary("lshr", steps, 2)))
+            quarter.value = builder.binary("and", builder.add(quarter.value, 1), _UNROLL - 1)
+            with builder.loop(*panels, entered=True) as panel:
+                top = builder.add(builder.mul(panel, sizes.depth), first_step)
+                columns = builder.offset(right, self.element, builder.mul(top, tile.columns))
+                sums = self._multiply(rows, columns, steps, lead)
+                saved = partial.value
+                with builder.when(is_first, False):
+                    for at, total in enumerate(sums):
+                        earlier = builder.load(saved, self.element, at * tile.width, tile.width)
+                        total.value = builder.binary("fadd", total.value, earlier)
+                with builder.when(is_last, False):
+                    self._spill(sums, saved)
+                with builder.when(is_last):
+                    self._epilogue(sums, saved, row, panel)
+                advance = builder.select(
+                    builder.binary("and", is_first, is_last), 0, tile.rows * tile.columns
+                )
+                partial.value = builder.offset(saved, self.element, advance)
+
+    def _spill(self, sums: list[Variable], memory: Value) -> None:
+        for at, total in enumerate(sums):
+            self.builder.store(total.value, memory, at * self.tile.width)
+
+    def _multiply(
+        self, rows: list[Value], columns: Value, steps: Value, lead: Value
+    ) -> list[Variable]:
+        """One tile's sums over a block of depth, row by row."""
+        builder, tile, element = self.builder, self.tile, self.element
+        sums = [
+            builder.variable(constant(element, 0, tile.width))
+            for _ in range(tile.rows * tile.vectors)
+        ]
+
+        def step(number: Value) -> None:
+            at = self._offset(self.depth_table, self.recipe.depth, number)
+            line = builder.offset(columns, element, builder.mul(number, tile.columns))
+            vectors = [
+                builder.load(line, element, n * tile.width, tile.width) for n in range(tile.vectors)
+            ]
+            for n, row in enumerate(rows):
+                factor = builder.splat(builder.load(row, element, at), tile.width)
+                for vector, total in zip(vectors, sums[n * tile.vectors :]):
+                    total.value = builder.intrinsic("fma", factor, vector, total.value)
+
+        whole = builder.binary("and", steps, -_UNROLL)
+        fetched = builder.offset(columns, element, builder.mul(lead, tile.columns))
+        line_elements = 64 // int(self.recipe.dtype[1])
+        with builder.loop(0, whole, _UNROLL) as number:
+            wanted = builder.mul(builder.binary("lshr", number, 2), tile.columns)
+            for at in range(0, tile.columns, line_elements):
+                builder.prefetch(builder.offset(fetched, element, builder.add(wanted, at)))
+            for n in range(_UNROLL):
+                step(builder.add(number, n))
+        with builder.loop(whole, steps) as number:
+            step(number)
+        return sums
+
+    def _epilogue(self, sums: list[Variable], memory: Value, row: Value, panel: Value) -> None:
+        recipe, builder, tile = self.recipe, self.builder, self.tile
+        column_loop = len(recipe.batch) + len(recipe.result_rows)
+
+        def column(vector: Value | int) -> Value:
+            start = builder.add(builder.mul(panel, tile.columns), builder.mul(vector, tile.width))
+            return builder.least(start, builder.sub(self.sizes.columns, tile.width))
+
+        def finish(number: Value | int, total: Value, counter: Value) -> None:
+            extents = [self.emit(extent) for extent in recipe.result_rows]
+            digits = builder.unravel(builder.add(row, number), extents)
+            counters: dict = {
+                ("counter", len(recipe.batch) + n): digit for n, digit in enumerate(digits)
+            }
+            with self.emit.scope(counters | {("total", 0): total}):
+                self.emit.write(recipe.writes, counter)
+
+        is_short = sum(i.varies for i in recipe.instructions) <= _LONGEST_UNROLLED_EPILOGUE
+        if (
+            is_short
+            and len(recipe.result_rows) == 1
+            and all(w.stride is None for w in recipe.writes)
+        ):
+            for vector in range(tile.vectors):
+                counter = column(vector)
+                with self.emit.scope({("counter", column_loop): counter}, tile.width):
+                    for number in range(tile.rows):
+                        finish(number, sums[number * tile.vectors + vector].value, counter)
+            return
+        self._spill(sums, memory)
+        with builder.loop(0, tile.vectors, entered=True) as across:
+            counter = column(across)
+            with (
+                self.emit.scope({("counter", column_loop): counter}, tile.width),
+                builder.loop(0, tile.rows, entered=True) as down,
+            ):
+                at = builder.mul(builder.add(builder.mul(down, tile.vectors), across), tile.width)
+                finish(down, builder.load(memory, self.element, at, tile.width), counter)
+
+
+def _merged(shape: Shape, strides: Shape) -> list[tuple[Dim, Dim]]:
+    """The extent and the stride of each axis, with those that step evenly made one."""
+    axes = [(Loop(size), stride) for size, stride in zip(shape, strides) if size != 1]
+    index = Index(dict(axes))
+    merged = collapse([loop for loop, _ in axes], [index])
+    return [(extent, index.strides[loop]) for loop, extent in merged] or [(1, 1)]
+
+
+def tile_launch(kernel: Kernel) -> Launch:
+    assert kernel.contraction is not None
+    tiled, (left, right), axes = kernel.contraction
+    assert isinstance(tiled, Tiled) and axes[-1] is not None
+    expressions, kept = kernel.expressions(), len(axes) - 1
+    batch = [Axis(loop, loop.extent) for loop in axes[: tiled.batch] if loop]
+    rows = collapse(filter(None, axes[tiled.batch : kept]), indices_of(kernel, expressions))
+    vector = Axis(axes[-1], tiled.columns)
+    listing = Listing([*batch, *rows, vector], vector, totals_vary=True)
+    listing.extend(expressions)
+    writes = tuple(listing.write(store, True) for store in kernel.stores)
+    pointers = [
+        listing.address(
+            x.buffer,
+            Index({loop: s for loop, s in zip(axes[: tiled.batch], x.strides) if loop}, x.offset),
+        )[0]
+        for x in (left, right)
+    ]
+    walks = [
+        tuple(
+            Walk(listing.parameter(extent), None if same(stride, 1) else listing.parameter(stride))
+            for extent, stride in _merged(left.shape[part], left.strides[part])
+        )
+        for part in (slice(tiled.batch, kept), slice(kept, None))
+    ]
+    extents = [tuple(listing.parameter(axis.extent) for axis in part) for part in (batch, rows)]
+    recipe = Tiles(
+        tuple(listing.instructions),
+        len(listing.parameters),
+        short_name(left.buffer.dtype),
+        tiled.tile,
+        *pointers,
+        *extents,
+        *walks,
+        writes,
+    )
+    sizes = [
+        product(left.shape[part])
+        for part in (slice(tiled.batch), slice(tiled.batch, kept), slice(kept, None))
+    ]
+
+    def split(binding: Binding, threads: int) -> Split:
+        members, *matrix = binding.shape((*sizes, tiled.columns))
+        return _split(
+            members, *matrix, tile=tiled.tile, itemsize=left.buffer.dtype.itemsize, threads=threads
+        )
+
+    return Launch(recipe, list(listing.buffers), listing.parameters, split, kernel.written())
+
+
+def _split(
+    members: int, rows: int, depth: int, columns: int, *, tile: Tile, itemsize: int, threads: int
+) -> Split:
+    """Only the blocks of depth affect rounding, and they do not depend on the threads."""
+    panels = blocks(columns, tile.columns)
+    block_depth = even_block(
+        depth, _MOST_DEPTH if depth <= _MOST_DEPTH else _MOST_DEPTH // 2, _UNROLL
+    )
+    panel_bytes = block_depth * tile.columns * itemsize
+    block_panels = even_block(panels, _PANEL_BYTES // panel_bytes)
+    work = members * rows * panels * (depth + 8) * tile.vectors // 2
+    wanted = blocks(min(4 * threads, work // _TASK_CYCLES + 1), members) if threads > 1 else 1
+
+    most_rows = _MOST_ROWS - tile.rows
+    if block_depth < depth:
+        most_rows = min(most_rows, _PARTIAL_BYTES // (block_panels * tile.columns * itemsize))
+    block_rows = even_block(rows, most_rows, tile.rows)
+    # Threads divide the larger operand between them, and both read the smaller.
+    by_rows = rows >= columns
+    if by_rows:
+        block_rows = min(
+            block_rows, _shared_out(blocks(rows, tile.rows), wanted, threads) * tile.rows
+        )
+    else:
+        block_panels = min(block_panels, _shared_out(panels, wanted, threads))
+    row_blocks, panel_blocks = blocks(rows, block_rows), blocks(panels, block_panels)
+    order = (panel_blocks, 1) if by_rows else (1, row_blocks)
+    blocking = Blocking(
+        rows,
+        depth,
+        columns,
+        panels,
+        block_rows,
+        block_depth,
+        block_panels,
+        row_blocks,
+        panel_blocks,
+        *order,
+    )
+    return Split(members * row_blocks * panel_blocks, blocking, work)
+
+
+def _shared_out(units: int, wanted: int, threads: int) -> int:
+    """A block size that gives at least about `wanted` tasks, and the threads equal shares."""
+    largest = blocks(units, wanted)
+    sizes = range(largest, max(largest // 2, 1) - 1, -1)
+    return (
+        min(sizes, key=lambda size: blocks(blocks(units, size), threads) * size)
+        if wanted > 1
+        else units
+    )
