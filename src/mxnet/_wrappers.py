@@ -157,7 +157,10 @@ class Wrappers:
         return self._sample("normal", parameters, ctx, out, shape=shape, dtype=dtype, **kwargs)
 
     def randn(self, *shape: int, **kwargs: Any) -> Any:
-        """`normal`, with the sizes of the result as positional arguments."""
+        """`normal`, with the sizes of the result as positional arguments, or those of `data`."""
+        if "data" in kwargs and not shape:
+            template = kwargs.pop("data").astype(kwargs.pop("dtype", "float32"))
+            return self._call("_random_normal_like", template, **kwargs)
         return self.normal(shape=shape or _Null, **kwargs)
 
     def poisson(

@@ -56,7 +56,7 @@ def resize_row(dtype, interp):
         lambda x: cv2.resize(x, (7, 3), interpolation=interp),
         {"size": (7, 3), "interp": interp},
         dtypes=(dtype,),
-        order=2 if interp == 1 else 0,
+        order=2 if (dtype, interp) == ("float32", 1) else 0,
         tolerance=1 if dtype == "uint8" else 5,
     )
 

@@ -56,7 +56,7 @@ def test_a_file_is_fetched_once_unless_overwritten(server):
 @pytest.mark.parametrize("name", ["missing", "cut"])
 def test_a_failure_is_retried_and_leaves_nothing(server, name):
     server.files["/cut"] = b"part"
-    with pytest.raises(OSError, match="3 attempts"):
+    with pytest.raises((OSError, RuntimeError), match=r"404|IncompleteRead"):
         downloads.download(f"{server.url}/{name}", retries=2)
     assert len(server.asked) == 3
     assert not os.listdir()

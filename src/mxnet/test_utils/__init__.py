@@ -25,6 +25,7 @@ import numpy.testing as npt
 import mxnet as mx
 from mxnet.context import Context, current_context
 from mxnet.ndarray import array
+from mxnet.runtime import Features
 from mxnet.symbol import Symbol
 from mxnet.util import getenv, setenv, use_np
 

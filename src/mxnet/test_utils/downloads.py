@@ -22,7 +22,6 @@ __all__ = [
 ]  # fmt: skip
 
 DATA_URL = "http://data.mxnet.io"
-_PATIENCE = 60  # Seconds that a server may stay silent.
 _MNIST_FILES = {
     "train_data": "train-images-idx3-ubyte",
     "train_label": "train-labels-idx1-ubyte",
@@ -56,28 +55,12 @@ def download(
 
     A file that is already there is kept unless `overwrite`. A failure leaves no partial file.
     """
-    from http.client import HTTPException
-    from urllib.request import urlopen
+    from mxnet.gluon import _download
 
     name = fname or urlsplit(url).path.rpartition("/")[2]
-    if retries < 0 or not name:
-        raise ValueError(f"a download needs a file name and retries >= 0, not {name!r}, {retries}")
-    path = os.path.join(dirname or "", name)
-    if os.path.exists(path) and not overwrite:
-        return path
-    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    for _ in range(retries + 1):
-        try:
-            with urlopen(url, timeout=_PATIENCE) as response, atomic_write(path) as file:
-                shutil.copyfileobj(response, file)
-                if getattr(response, "length", None):
-                    raise OSError(f"the connection closed {response.length} bytes early")
-            return path
-        except (OSError, HTTPException) as error:
-            failure = error
-    raise OSError(
-        f"{url} could not be downloaded in {retries + 1} attempts: {failure}"
-    ) from failure
+    if not name:
+        raise ValueError(f"{url} does not end in a file name: pass one as `fname`")
+    return _download.download(url, os.path.join(dirname or "", name), overwrite, retries=retries)
 
 
 def download_model(

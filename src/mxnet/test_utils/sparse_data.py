@@ -96,7 +96,8 @@ def rand_sparse_ndarray(
         return mx.nd.sparse.row_sparse_array(parts, **options), parts
     if stype != "csr" or len(shape) != 2:
         raise ValueError(f"there is no sparse array of type {stype!r} and shape {shape}")
-    indptr, indices = _PATTERNS[distribution](*shape, round(shape[0] * shape[1] * density))
+    height, width = shape
+    indptr, indices = _PATTERNS[distribution](height, width, round(height * width * density))
     if shuffle_csr_indices:
         indices = indices[_order_within_rows(indptr)]
     matrix = mx.nd.sparse.csr_matrix((values(len(indices)), indices, indptr), **options)

@@ -77,7 +77,7 @@ class Cholesky(Primitive):
 class SolveTriangular(Primitive):
     """The `x` of `a @ x = b`, reading one triangle of `a`. A zero pivot gives infinities."""
 
-    lower: bool
+    is_lower: bool
 
     def infer(self, a: Spec, b: Spec) -> Spec:
         if _matrices(a).shape[:-1] != b.shape[:-1]:
@@ -89,8 +89,8 @@ class SolveTriangular(Primitive):
         if not x.size:
             return x
         if a.size > size**3:  # More matrices than rows: loop over the rows, in all at once.
-            for row in range(size) if self.lower else reversed(range(size)):
-                done = slice(row) if self.lower else slice(row + 1, None)
+            for row in range(size) if self.is_lower else reversed(range(size)):
+                done = slice(row) if self.is_lower else slice(row + 1, None)
                 x[..., row, :] -= (a[..., row, None, done] @ x[..., done, :])[..., 0, :]
                 x[..., row, :] /= a[..., row, row, None]
             return x
@@ -98,12 +98,12 @@ class SolveTriangular(Primitive):
 
         solve = get_blas_funcs("trsm", dtype=a.dtype)
         for index in np.ndindex(a.shape[:-2]):  # Transposed, the matrices are in Fortran's order.
-            x[index] = solve(1, a[index].T, x[index].T, side=1, lower=not self.lower).T
+            x[index] = solve(1, a[index].T, x[index].T, side=1, lower=not self.is_lower).T
         return x
 
     def gradient(self, grad: Tensor, x: Tensor, a: Tensor, b: Tensor) -> Sequence[Any]:
-        back = solve_triangular(transposed(a), grad, not self.lower)
-        return triangle(-(back @ transposed(x)), self.lower), back
+        back = solve_triangular(transposed(a), grad, not self.is_lower)
+        return triangle(-(back @ transposed(x)), self.is_lower), back
 
 
 @primitive
