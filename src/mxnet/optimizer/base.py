@@ -136,7 +136,7 @@ class Optimizer:
         raise DeprecationWarning("use set_lr_mult in place of set_lr_scale")
 
     def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
-        """Scale the learning rates of parameters, given by name or index. Replaces earlier calls."""
+        """Scale the rates of parameters, given by name or index. Replaces earlier calls."""
         self.lr_mult = {**self._symbol_multipliers("__lr_mult__"), **args_lr_mult}
 
     def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from mxnet import autograd
 from mxnet.ndarray import NDArray
-from mxnet.optimizer.base import DefaultRate, Index, Optimizer, create, register
+from mxnet.optimizer.base import DefaultRate, Index, Optimizer, create, is_half, register
 from mxnet.optimizer.fused import FusedOptimizer, zeros_like
 from mxnet.optimizer.updater import Updater, get_updater
 from remx.operators.updates import rules
@@ -233,14 +233,12 @@ class LBSGD(_WithMomentum):
             for index, weight, grad, state, lr, wd in zip(
                 indices, weights, grads, states, own["lr"], own["wd"], strict=True
             ):
-                if index not in self.cumgrads:
-                    total = zeros_like(grad, wide=True)
-                    self.cumgrads[index] = {"cum_grad": total, "num_cums": self.init_updates}
-                record = self.cumgrads[index]
-                record["cum_grad"] = record["cum_grad"] + grad.astype(record["cum_grad"].dtype)
+                fresh = {"cum_grad": 0, "num_cums": self.init_updates}
+                record = self.cumgrads.setdefault(index, fresh)
+                record["cum_grad"] += grad.astype("float32") if is_half(grad) else grad
                 record["num_cums"] += 1
                 if record["num_cums"] % self.batch_scale == 0:
-                    total, record["cum_grad"] = record["cum_grad"], zeros_like(grad, wide=True)
+                    total, record["cum_grad"] = record["cum_grad"], 0
                     rate = lr * self._warmup_factor(record["num_cums"])
                     due.append((rate, wd, weight, total / self.batch_scale, state))
         if due:
