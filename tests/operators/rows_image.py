@@ -85,7 +85,7 @@ ROWS = [
     Row("_image_random_contrast", image, lambda x: 0.3 * x + 0.7 * (x @ LUMA).mean(), by(0.3)),
     Row("_image_random_saturation", image, lambda x: 0.3 * x + 0.7 * x @ LUMA[:, None], by(0.3)),
     Row("_image_random_hue", image, lambda x: turned(x, -0.3), by(-0.3)),
-    Row("_image_random_hue", image, lambda x: x, by(1), ("uint8",)),
+    Row("_image_random_hue", image, lambda x: x, by(1), ("uint8",), order=0),
     Row("_image_adjust_lighting", image, lambda x: x + FIRST_COMPONENT, {"alpha": (1, 0, 0)}),
     Row("_image_random_lighting", image, None, check=check_lighting),
     Row(
