@@ -2,7 +2,6 @@
 
 import numpy as np
 import scipy.special
-
 from operators.table import FLOATS, NUMBERS, Row
 
 

@@ -1,7 +1,6 @@
 """Rows for the operators that take positions from an array."""
 
 import numpy as np
-
 from operators.table import NUMBERS, Row
 
 
@@ -9,8 +8,8 @@ def whole(x):
     return x.astype(int)
 
 
-def table_and_indices(d, reach=3):
-    return [d.normal(2, d.m, 3), d.integers(d.n, 2, low=-d.m, high=d.m + reach)]
+def table_and_indices(d):
+    return [d.normal(2, d.m, 3), d.integers(d.n, 2, low=-d.m, high=d.m + 3)]
 
 
 def rows_and_columns(d):
@@ -72,7 +71,7 @@ ROWS = [
     ),
     Row(
         "take",
-        lambda d: table_and_indices(d, 0),
+        lambda d: [d.normal(2, d.m, 3), d.integers(d.n, high=d.m)],
         lambda x, i: x.take(whole(i), 1),
         {"axis": 1, "mode": "raise"},
     ),

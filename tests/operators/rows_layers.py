@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 import scipy.special
 from numpy.lib.stride_tricks import sliding_window_view
-
 from operators.table import FLOATS, Row
 
 IMAGES = (16, 56)

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import scipy.linalg
-
 from operators.table import FLOATS, NUMBERS, Row
 
 
@@ -51,6 +50,13 @@ def top(x, k, sign=-1):
     return np.take_along_axis(x, order, -1), order
 
 
+def says(answer):
+    def check(results, *_):
+        assert results[0].tolist() == answer
+
+    return check
+
+
 def histogram_inputs(d):
     return [d.integers(d.n, d.m, low=-1, high=8)]
 
@@ -87,8 +93,10 @@ ROWS += [
         {"num_arrays": 2},
         order=0,
     ),
-    Row("_contrib_allclose", lambda d: with_nans(d) * 2, lambda a, b: 1, order=0),
-    Row("_contrib_allclose", lambda d: cube(d) + cube(d), np.allclose, order=0),
+    Row("_contrib_allclose", lambda d: with_nans(d) * 2, None, check=says(1), order=0),
+    Row(
+        "_contrib_allclose", lambda d: cube(d) + cube(d), None, check=says(0), order=0, empty=False
+    ),
     Row("_contrib_getnnz", with_ties, partial(np.count_nonzero, axis=1), {"axis": 1}, order=0),
     Row("dot", lambda d: [d.normal(d.n, d.m), d.normal(d.m, d.m)], np.dot, dtypes=FLOATS),
     Row("dot", lambda d: [d.normal(d.n), d.normal(d.n)], np.dot),

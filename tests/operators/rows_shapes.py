@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-
 from operators.table import NUMBERS, Row
 
 
@@ -109,8 +108,20 @@ ROWS = [
     Row("transpose", cube, np.transpose, dtypes=NUMBERS),
     Row("transpose", cube, lambda x: x.transpose(1, 2, 0), {"axes": (1, -1, 0)}),
     Row("SwapAxis", cube, lambda x: x.swapaxes(1, 2), {"dim1": 1, "dim2": -1}),
-    Row("depth_to_space", lambda d: [d.normal(d.n, 8, 2, d.m)], to_space, {"block_size": 2}),
-    Row("space_to_depth", lambda d: [d.normal(d.n, 2, 4, 2 * d.m)], to_depth, {"block_size": 2}),
+    Row(
+        "depth_to_space",
+        lambda d: [d.normal(d.n, 8, 2, d.m)],
+        to_space,
+        {"block_size": 2},
+        empty=False,
+    ),
+    Row(
+        "space_to_depth",
+        lambda d: [d.normal(d.n, 2, 4, 2 * d.m)],
+        to_depth,
+        {"block_size": 2},
+        empty=False,
+    ),
     Row("slice", cube, lambda x: x[1:, ::-2], REGION, NUMBERS),
     Row("slice_axis", cube, lambda x: x[..., 1:-1], {"axis": -1, "begin": 1, "end": -1}),
     Row(
@@ -123,8 +134,14 @@ ROWS = [
     Row("_slice_assign_scalar", cube, partial(assigned, values=7), REGION | {"scalar": 7}, NUMBERS),
     Row("diag", lambda d: [d.normal(d.n)], partial(np.diag, k=1), {"k": 1}, large=(1024, 1)),
     Row("diag", lambda d: [d.normal(d.n)], partial(np.diag, k=-2), {"k": -2}, large=(1024, 1)),
-    Row("diag", matrix, partial(np.diag, k=2), {"k": 2}),
-    Row("diag", cube, lambda x: x.diagonal(-1, 2, 0), {"k": -1, "axis1": -1, "axis2": 0}),
+    Row("diag", matrix, partial(np.diag, k=2), {"k": 2}, empty=False),
+    Row(
+        "diag",
+        cube,
+        lambda x: x.diagonal(-1, 2, 0),
+        {"k": -1, "axis1": -1, "axis2": 0},
+        empty=False,
+    ),
     Row("Concat", lambda d: cube(d) + column(d), lambda *x: np.hstack(x), {"num_args": 2}, NUMBERS),
     Row(
         "_rnn_param_concat",

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-
 from operators.table import all_rows
+
 from remx.operators import OPERATORS
 from remx.operators.eager import invoke
 from remx.runtime import MODE, Array, Function, Variable, backward, seed

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import remx.primitives as P
 from remx.errors import ShapeError
-from remx.graph.dtypes import BOOL, FLOAT64, is_float
+from remx.graph.dtypes import BOOL, FLOAT64, INT64, DType, is_float
 from remx.operators.attributes import Count, Scalar
 from remx.operators.registry import operator
 from remx.operators.schema import Indices
@@ -35,20 +35,23 @@ def _of_arrays(names: Sequence[str], function: Binary, rule: Callable[..., None]
     operator(*names, constraints=rule, doc=doc)(body)
 
 
-def _promoted(data: Tensor, is_int: bool) -> Tensor:
-    return data if is_int or is_float(data.dtype) else data.astype(FLOAT64)
+def _promotion(dtype: DType, is_int: bool) -> DType:
+    """The dtype in which an array meets a number."""
+    if is_int or is_float(dtype):
+        return INT64 if dtype == BOOL else dtype
+    return FLOAT64
 
 
 def _scalar_dtypes(inputs: DTypes, outputs: DTypes, *, is_int: bool) -> None:
-    if is_int or (inputs[0] is not None and is_float(inputs[0])):
+    if inputs[0] is not None and _promotion(inputs[0], is_int) != inputs[0]:
+        outputs[0] = _promotion(inputs[0], is_int)
+    else:
         link_dtypes((inputs, 0), (outputs, 0))
-    elif inputs[0] is not None:
-        outputs[0] = FLOAT64
 
 
 def _with_scalar(names: Sequence[str], function: Binary, formula: str) -> None:
     def body(data: Tensor, *, scalar: Scalar = 1, is_int: bool = True) -> Tensor:
-        x = _promoted(data, is_int)
+        x = data.astype(_promotion(data.dtype, is_int))
         return function(x, scalar).astype(x.dtype)
 
     doc = f"Give {formula} for each element. Integers become float64 if `is_int` is false."
@@ -64,10 +67,15 @@ def exactly(compare: Binary) -> Binary:
 
     def compared(x: Tensor, number: Value) -> Tensor:
         if is_float(x.dtype) or (type(number) is int and representable(number, x) == number):
-            return compare(x.astype("int64") if x.dtype == BOOL else x, number)
+            return compare(x, number)
         return compare(x.astype(FLOAT64), number)
 
     return compared
+
+
+def _modulo(a: Value, b: Value) -> Tensor:
+    rest = P.remainder(a, b)
+    return rest if is_float(rest.dtype) else P.stop_gradient(rest)
 
 
 def _flipped(function: Binary) -> Binary:
@@ -124,7 +132,7 @@ _family(
     ("_rdiv_scalar", "_RDivScalar"),
 )
 _family(
-    P.remainder,
+    _modulo,
     "`{} % {}`, which has the sign of the divisor,",
     ("_mod", "_Mod"),
     ("broadcast_mod",),
@@ -187,7 +195,7 @@ _predicate("logical_xor", lambda a, b: truth(a) ^ truth(b), "just one of `{}` an
 def power_scalar(data: Tensor, *, scalar: float = 1.0, is_int: bool = True) -> Tensor:
     """Give `data ** scalar` for each element. Integers become float64 if `is_int` is false."""
     # The exponent is part of the graph, so that squares and roots need no general power.
-    return P.power(_promoted(data, is_int), scalar)
+    return P.power(data.astype(_promotion(data.dtype, is_int)), scalar)
 
 
 power_scalar.dtypes(_scalar_dtypes)

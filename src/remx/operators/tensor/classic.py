@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from remx.errors import MXNetTypeError, MXNetValueError
+from remx.errors import MXNetTypeError, MXNetValueError, ShapeError
 from remx.graph import Shape
 from remx.graph.dtypes import DType
 from remx.primitives import Tensor
@@ -19,6 +19,13 @@ def classic_shape(shape: Sequence[Any]) -> Shape:
 
 def classic(x: Tensor) -> Tensor:
     return x.reshape(classic_shape(x.shape))
+
+
+def refuse_empty(x: Tensor, what: str) -> Tensor:
+    """Without NumPy's shape rules a size of 0 means unknown, which some operators reject."""
+    if not MODE.numpy_shape and x.size == 0:
+        raise ShapeError(f"{what} is empty, with shape {x.shape}")
+    return x
 
 
 def with_sparse(*names: str) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
 from remx.graph import Dim, Shape
-from remx.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
+from remx.graph.dtypes import FLOAT32, FLOAT64, INT64, DType, is_float
 from remx.operators.attributes import AtLeast, Count, Ints, Scalar
 from remx.operators.registry import operator
 from remx.operators.solver import UNKNOWN, Shapes, Solver, Undetermined, same_shape
@@ -121,13 +121,15 @@ def arange(
     """Count from `start` up to, but without, `stop`, giving each number `repeat` times.
 
     With no `stop`, count from 0 up to `start`, unless `infer_range` is set: then count from
-    `start` until the `shape` that a symbol infers is full.
+    `start` until the `shape` that a symbol infers is full. For an integer `dtype`, `start` and
+    `step` lose their fractions once the length is found.
     """
-    if stop is None and infer_range:
-        return progression(settled(shape), start, step, repeat, dtype)
-    if stop is None:
+    if stop is None and not infer_range:
         start, stop = 0, start
-    return progression((range_length(start, stop, step) * repeat,), start, step, repeat, dtype)
+    sizes = settled(shape) if stop is None else (range_length(start, stop, step) * repeat,)
+    if not is_float(dtype) and math.isfinite(start + step):
+        start, step = int(start), int(step)
+    return progression(sizes, start, step, repeat, dtype)
 
 
 @arange.constraints

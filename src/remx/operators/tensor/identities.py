@@ -72,9 +72,15 @@ def cast(data: Tensor, *, dtype: np.dtype) -> Tensor:
     return data.astype(dtype)
 
 
-operator("amp_cast", constraints=same_shape, doc="Convert to `dtype`, for mixed precision.")(
-    cast.body
-)
+@operator("amp_cast", constraints=same_shape)
+def amp_cast(data: Tensor, *, dtype: np.dtype) -> Tensor:
+    """Convert floats to `dtype`, for mixed precision. Integers stay as they are."""
+    return data.astype(dtype) if is_float(data.dtype) else data
+
+
+@amp_cast.dtypes
+def _(inputs: DTypes, outputs: DTypes, *, dtype: DType) -> None:
+    outputs[0] = dtype if inputs[0] is None or is_float(inputs[0]) else inputs[0]
 
 
 def _common_float(dtypes: list[DType], narrow: bool) -> DType:
@@ -88,9 +94,9 @@ def _common_float(dtypes: list[DType], narrow: bool) -> DType:
     outputs=lambda attributes: [f"output{i}" for i in range(attributes["num_outputs"])],
 )
 def amp_multicast(*data: Indices, num_outputs: Count, cast_narrow: bool = False) -> list[Tensor]:
-    """Convert arrays to the widest float type among them, or the narrowest if `cast_narrow`."""
+    """Convert floats to the widest type among them, or the narrowest if `cast_narrow`."""
     dtype = _common_float([x.dtype for x in data], cast_narrow)
-    return [x.astype(dtype) for x in data]
+    return [amp_cast(x, dtype=dtype) for x in data]
 
 
 @amp_multicast.constraints
@@ -104,4 +110,4 @@ def _(inputs: DTypes, outputs: DTypes, *, cast_narrow: bool) -> None:
     if known := [dtype for dtype in inputs if dtype is not None]:
         common = _common_float(known, cast_narrow)
         inputs[:] = [common if dtype is None else dtype for dtype in inputs]
-        outputs[:] = [common] * len(outputs)
+        outputs[:] = [x if x is not None and not is_float(x) else common for x in inputs]

@@ -19,10 +19,17 @@ from remx.primitives import Tensor
 from remx.primitives.sorting import argsort
 
 
+def _inside(indices: Tensor, extent: Dim | None) -> Tensor:
+    """int64 indices, of which one below 0, or from any `extent` on, is an error."""
+    whole = indices.astype(INT64)
+    fits = whole >= 0 if extent is None else (whole >= 0) & (whole < extent)
+    return P.require(whole, fits, "an index is out of range")
+
+
 def placed(indices: Tensor, extent: Dim, mode: str) -> Tensor:
     """int64 indices inside an axis: those outside are clipped or wrapped, or raise an error."""
     if mode == "raise":
-        return P.checked_indices(indices, extent)
+        return _inside(indices, extent)
     whole = indices.astype(INT64)
     return whole % extent if mode == "wrap" else P.minimum(P.maximum(whole, 0), extent - 1)
 
@@ -56,10 +63,7 @@ def embedding(
 
     An index outside the table is clipped, but with `sparse_grad` it is an error.
     """
-    if sparse_grad:
-        whole = data.astype(INT64)
-        data = P.require(whole, (whole >= 0) & (whole < input_dim), "an index is out of range")
-    return P.gather(weight, data)
+    return P.gather(weight, _inside(data, input_dim) if sparse_grad else data)
 
 
 @embedding.constraints
@@ -245,10 +249,7 @@ def _strides(shape: Ints | None) -> Shape:
 
 
 def _below(index: Tensor, limit: int) -> Tensor:
-    """`index` as int64, which must be at least 0, and below `limit` if that is positive."""
-    whole = index.astype(INT64)
-    inside = (whole >= 0) & (whole < limit) if limit > 0 else whole >= 0
-    return P.require(whole, inside, "an index is out of range")
+    return _inside(index, limit if limit > 0 else None)  # The first size may be unknown.
 
 
 @operator("_ravel_multi_index", "ravel_multi_index")

@@ -8,7 +8,7 @@ import numpy as np
 
 import remx.primitives as P
 from remx.errors import ShapeError
-from remx.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, is_float
+from remx.graph.dtypes import FLOAT32, FLOAT64, INT64, is_float
 from remx.operators.attributes import Count, Ints
 from remx.operators.registry import operator
 from remx.operators.schema import Indices, OwnDType
@@ -184,12 +184,12 @@ def multi_all_finite(*data: Indices, num_arrays: Count = 1, init_output: bool = 
 def allclose(
     a: Tensor, b: Tensor, *, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = True
 ) -> Tensor:
-    """Give 1, as int32, if `abs(a - b) <= atol + rtol * abs(b)` everywhere, and otherwise 0."""
+    """Give 1, as a uint8 of no axes, if `abs(a - b) <= atol + rtol * abs(b)` everywhere, or 0."""
     x, y = map(P.widen, P.unify(a, b))
     close = P.equal(x, y) | ((abs(x - y) <= abs(y) * rtol + atol) & is_finite(y))
     if equal_nan:
         close |= P.is_nan(x) & P.is_nan(y)
-    return classic(everywhere(close).astype(INT32))
+    return everywhere(close).astype("uint8")
 
 
 @allclose.constraints
@@ -205,5 +205,5 @@ def getnnz(data: Tensor, *, axis: int | None = None) -> Tensor:
 
 all_finite.dtypes(gives(FLOAT32))
 multi_all_finite.dtypes(gives(FLOAT32))
-allclose.dtypes(gives(INT32))
+allclose.dtypes(gives(np.dtype("uint8")))
 getnnz.dtypes(gives(INT64))

@@ -19,13 +19,12 @@ Sizes = Annotated[Ints, AtLeast(0)]
 def _stretched(source: Sequence[Any], shape: Ints) -> list[Any]:
     if len(shape) != len(source):
         raise ShapeError(f"shape {shape} does not have a size for each axis of {tuple(source)}")
-    kept = (-1,) if MODE.numpy_shape else (0, -1)
-    return [old if new in kept else new for old, new in zip(source, shape)]
+    return [old if new in (0, -1) else new for old, new in zip(source, shape)]
 
 
 @operator("broadcast_to")
 def broadcast_to(data: Tensor, *, shape: Ints = ()) -> Tensor:
-    """Stretch axes of size 1 to `shape`, in which 0 (-1 under NumPy's shape rules) keeps a size."""
+    """Stretch axes of size 1 to `shape`, in which 0 or -1 keeps a size."""
     return P.broadcast_to(data, _stretched(data.shape, shape))
 
 

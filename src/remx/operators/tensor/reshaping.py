@@ -10,7 +10,7 @@ from remx.operators.attributes import Count, Ints
 from remx.operators.registry import operator
 from remx.operators.schema import Indices
 from remx.operators.solver import UNKNOWN, ShapeOf, Shapes, Solver
-from remx.operators.tensor.classic import classic_shape
+from remx.operators.tensor.classic import classic_shape, refuse_empty
 from remx.primitives import Tensor
 
 
@@ -232,7 +232,7 @@ def _(solver: Solver, shapes: Shapes, *, dim1: int, dim2: int) -> None:
 def _image_shape(data: Tensor) -> Shape:
     if data.ndim != 4:
         raise ShapeError(f"data has shape {data.shape}, expected 4 axes")
-    return data.shape
+    return refuse_empty(data, "data").shape
 
 
 @operator("depth_to_space")

@@ -11,7 +11,7 @@ from remx.operators.attributes import Ints, Scalar
 from remx.operators.registry import operator
 from remx.operators.schema import Indices
 from remx.operators.solver import UNKNOWN, Shapes, Solver, like_first
-from remx.operators.tensor.classic import with_sparse
+from remx.operators.tensor.classic import refuse_empty, with_sparse
 from remx.primitives import Tensor, Value
 
 Bounds: TypeAlias = tuple[int | None, ...]
@@ -144,4 +144,6 @@ def diag(data: Tensor, *, k: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
 
     A positive `k` is above the main diagonal. A diagonal that is read becomes the last axis.
     """
-    return diagonal_matrix(data, k) if data.ndim == 1 else diagonal(data, k, axis1, axis2)
+    if data.ndim == 1:
+        return diagonal_matrix(data, k)
+    return refuse_empty(diagonal(data, k, axis1, axis2), f"diagonal {k}")
