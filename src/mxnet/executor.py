@@ -215,9 +215,12 @@ class Executor:
             elif not isinstance(head, NDArray):
                 raise MXNetTypeError(f"out_grads must hold NDArrays, not {type(head)}")
             elif head._spec.shape != spec.shape:
-                raise ShapeError(
-                    f"the gradient of output {number} has shape {head.shape}, not {spec.shape}"
-                )
+                specs = [x._spec for x in self._inputs]
+                if self._function.reads_head(number, specs, self._wanted or ()):
+                    raise ShapeError(
+                        f"the gradient of output {number} has shape {head.shape}, not {spec.shape}"
+                    )
+                heads[number] = None
             elif head._spec.dtype != spec.dtype or id(head) in self._gradient_ids:
                 heads[number] = _copy.run((head,), into=(zeros(spec, self._ctx),))[0][0]
         return heads

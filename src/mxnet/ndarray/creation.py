@@ -68,6 +68,8 @@ def _filled(
     if out is not None:
         return full(shape, value, out=out)
     result = empty(shape, ctx, dtype)
+    if not MODE.numpy_shape and (not result._data.size or (type(shape) is tuple and not shape)):
+        raise ShapeError(f"shape {shape} counts as unknown, except under mx.np_shape()")
     result._data.fill(value)
     return result
 

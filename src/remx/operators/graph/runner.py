@@ -56,6 +56,14 @@ class GraphFunction(Function):
         kept = (read & forward).union(program.outputs).difference(program.inputs)
         return sum(x.size * x.dtype.itemsize for x in kept)
 
+    def reads_head(self, number: int, specs: Sequence[Spec], wanted: tuple[bool, ...]) -> bool:
+        """Whether any wanted gradient may depend on the gradient of this output."""
+        if self.is_dynamic:
+            return True
+        setting = Setting(True, False, MODE.numpy_shape, wanted, 0)
+        program = trace(self.body, setting, specs, frozenset()).program
+        return program.heads[number] in primitive_order(program.gradients)
+
 
 def weight_like(entries: Sequence[Entry], input_variables: Sequence[OperatorNode]) -> list[int]:
     """The numbers of the variables that feed only weights and statistics: likely to be stable."""
