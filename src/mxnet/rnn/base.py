@@ -104,7 +104,7 @@ class BaseRNNCell:
         return ()
 
     def begin_state(self, func: Callable[..., Any] | None = None, **kwargs: Any) -> list[Any]:
-        """The first states, each made by `func(name=..., shape=..., **kwargs)`; zeros by default."""
+        """The first states, each from `func(name=..., shape=..., **kwargs)`; zeros by default."""
         if self._modified:
             raise MXNetError(
                 "this cell is inside a modifier, such as ZoneoutCell; use that instead"

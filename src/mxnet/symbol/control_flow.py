@@ -19,6 +19,10 @@ from remx.operators.graph.node import output_name, topological_order
 _TAG = "__subgraph_name__"
 
 
+class UnusedVariableError(MXNetValueError, AssertionError):
+    """A loop's body ignores one of its variables. MXNet asserts this."""
+
+
 class _Body:
     """A subgraph being written. The operators applied inside its `scope` belong to it."""
 
@@ -68,7 +72,7 @@ class _Body:
         nodes = [x._only_entry()[0] for x in parameters]
         for number, node in enumerate(nodes):
             if node not in self.variables:
-                raise MXNetValueError(f"the body of the loop must use {what} {number}")
+                raise UnusedVariableError(f"the body of the loop must use {what} {number}")
         return [self.variables.index(node) for node in nodes]
 
     def _owns(self, node: OperatorNode) -> bool:

@@ -41,7 +41,7 @@ def cond(
     else_input_locs: Ints,
     _subgraphs: object = (),
 ) -> list[Tensor]:
-    """Run the second subgraph if the first gives true, else the third; see `mx.sym.contrib.cond`."""
+    """Run the second subgraph if the first is true, else the third; see `mx.sym.contrib.cond`."""
     test, then, otherwise = _wire(locals()).graphs
     holds = truth(test(data))
 
