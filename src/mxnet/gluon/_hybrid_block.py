@@ -1,0 +1,230 @@
+"""`HybridBlock`: a block that runs eagerly, or is traced once and run as a graph."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mxnet import ndarray, symbol
+from mxnet.gluon._block import Block
+from mxnet.gluon._cached_op import CachedOp
+from mxnet.gluon._nesting import _flatten, _regroup, first_tensor, same_inputs
+from mxnet.gluon._parameter import DeferredInitializationError, Parameter
+from mxnet.gluon._parameter_dict import ParameterDict, Path
+from mxnet.ndarray import NDArray
+from mxnet.symbol import Symbol
+from remx.errors import MXNetError
+
+_FIRST_CALL = threading.RLock()  # Threads that share a block must not each initialize it.
+# These name ways to fuse operators, which the compiler always does.
+_FUSING_BACKENDS = (None, "default", "MKLDNN", "ONEDNN")
+
+
+class HybridBlock(Block):
+    """A block whose `hybrid_forward(F, x, ...)` works with `F` as either `mx.nd` or `mx.sym`.
+
+    Its own parameters arrive there as keyword arguments, named like their attributes. After
+    `hybridize()` the method runs once on symbols, and from then on the graph runs, compiled.
+    """
+
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+        super().__init__(prefix=prefix, params=params)
+        self._active = False
+        self._cached_graph: tuple[Any, ...] = ()  # The input variables, and the outputs.
+        self._cached_op: CachedOp | None = None
+        self._in_format: Any = None
+        self._out_format: Any = None
+        self._flags: list[tuple[str, Any]] = []
+        self._callback: Callable[..., Any] | None = None
+        self._monitor_all = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_cached_op": None}
+
+    def register_child(self, block: Block, name: str | None = None) -> None:
+        if not isinstance(block, HybridBlock):
+            raise ValueError(
+                f"The children of a HybridBlock must be HybridBlocks, and {type(block).__name__} "
+                "is not one. For Sequential, use HybridSequential"
+            )
+        super().register_child(block, name)
+        self._clear_cached_op()
+
+    def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
+        self._callback, self._monitor_all, self._cached_op = callback, monitor_all, None
+        super().register_op_hook(callback, monitor_all)
+
+    def _clear_cached_op(self) -> None:
+        self._cached_graph, self._cached_op = (), None
+
+    def hybridize(
+        self,
+        active: bool = True,
+        backend: str | None = None,
+        clear: bool = True,
+        static_alloc: bool = False,
+        static_shape: bool = False,
+        inline_limit: int = 2,
+        forward_bulk_size: int | None = None,
+        backward_bulk_size: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Run as a compiled graph from now on, or stop doing so. `clear` forgets the last trace.
+
+        The other arguments are tuning hints, and the compiler needs none of them.
+        """
+        if backend not in _FUSING_BACKENDS:
+            raise MXNetError(f"There is no backend {backend!r}; leave it out to use the compiler")
+        hints = {"static_alloc": static_alloc, "static_shape": static_shape}
+        self._active, self._flags = active, [*hints.items(), ("inline_limit", inline_limit)]
+        if clear:
+            self._clear_cached_op()
+        super().hybridize(active, **hints)
+
+    def optimize_for(
+        self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any
+    ) -> None:
+        """Hybridize and trace for inputs like these without running, so that `export` works."""
+        self.hybridize(True, backend, clear, **kwargs)
+        self._build_cache(x, *args)
+
+    def cast(self, dtype: Any) -> None:
+        self._clear_cached_op()
+        super().cast(dtype)
+
+    def _get_graph(self, *args: Any) -> tuple[Any, ...]:
+        """The input variables and the outputs, traced for inputs nested like `args`."""
+        if not self._cached_graph:
+            flat, in_format = _flatten(args, "input")
+            count = sum(x is not None for x in flat)
+            inputs = [symbol.var("data" if count == 1 else f"data{n}") for n in range(count)]
+            result = self._forward_symbols(*_regroup(inputs, in_format))
+            flat, self._out_format = _flatten(result, "output")
+            self._in_format = in_format
+            self._cached_graph = inputs, symbol.Group([x for x in flat if x is not None])
+        return self._cached_graph
+
+    def _graph_inputs(self, args: Sequence[Any]) -> list[Any]:
+        """The tensors in `args`, which must be nested as they were when the graph was traced."""
+        flat, given = _flatten(args, "input")
+        if not same_inputs(self._in_format, given):
+            raise ValueError(
+                f"'{self.name}' was traced for inputs of format {self._in_format}, but got "
+                f"{given} (0 is an array, -1 is None). Call hybridize() to trace it again"
+            )
+        return [x for x in flat if x is not None]
+
+    def _graph_params(self) -> dict[str, Parameter]:
+        """Every parameter that the graph may name, including those assigned from elsewhere."""
+        assigned = {p.name: p for block in self._walk() for p in block._reg_params.values()}
+        return {**assigned, **dict(self.collect_params().items())}
+
+    def _build_cache(self, *args: Any) -> CachedOp:
+        with _FIRST_CALL:
+            if self._cached_op is None:
+                inputs, outputs = self._get_graph(*args)
+                params = self._graph_params()
+                self._cached_op = CachedOp(
+                    inputs, outputs, params, self._callback, self._monitor_all
+                )
+            self._finish_deferred_init(self._cached_op.params, args)
+            return self._cached_op
+
+    def _finish_deferred_init(self, params: Sequence[Parameter], args: Sequence[Any]) -> None:
+        with _FIRST_CALL:
+            waiting = [param for param in params if param._deferred_init]
+            if waiting:
+                self.infer_shape(*args)
+            for param in waiting:
+                param._finish_deferred_init()
+
+    def _call_cached_op(self, *args: Any) -> Any:
+        op = self._cached_op or self._build_cache(*args)
+        inputs = self._graph_inputs(args)
+        try:
+            outputs = op(inputs)
+        except DeferredInitializationError:
+            outputs = self._build_cache(*args)(inputs)
+        return _regroup(outputs, self._out_format)
+
+    def _infer(self, method: str, attribute: str, args: Sequence[Any]) -> None:
+        if not self._active:  # An eager block may have changed since it was last traced.
+            self._clear_cached_op()
+        variables, outputs = self._get_graph(*args)
+        names = outputs.list_arguments() + outputs.list_auxiliary_states()
+        given = {
+            variable.name: getattr(array, attribute)
+            for variable, array in zip(variables, self._graph_inputs(args))
+            if variable.name in names
+        }
+        params = self._graph_params()
+        if attribute == "shape":
+            given |= {n: p.shape for n, p in params.items() if n in names and p._data is not None}
+        arguments, _, auxiliaries = getattr(outputs, method)(**given)
+        for name, value in zip(names, [*arguments, *auxiliaries]):
+            if name in params and value:
+                setattr(params[name], attribute, value)
+
+    def infer_shape(self, *args: Any) -> None:
+        """Fill in the shapes of the parameters from those of the inputs."""
+        self._infer("infer_shape_partial", "shape", args)
+
+    def infer_type(self, *args: Any) -> None:
+        """Fill in the types of the parameters from those of the inputs."""
+        self._infer("infer_type_partial", "dtype", args)
+
+    def export(self, path: Path, epoch: int = 0, remove_amp_cast: bool = True) -> None:
+        """Write `path-symbol.json` and `path-NNNN.params`, for `SymbolBlock.imports` or a Module.
+
+        The input is named 'data'; several are 'data0', 'data1' and so on.
+        """
+        if not self._cached_graph:
+            raise RuntimeError(
+                "There is no graph to export yet: call hybridize(), then run the block once"
+            )
+        outputs, path = self._cached_graph[1], os.fspath(path)
+        kinds = dict.fromkeys(outputs.list_arguments(), "arg")
+        kinds |= dict.fromkeys(outputs.list_auxiliary_states(), "aux")
+        params = self._graph_params().items()
+        arrays = {f"{kinds[name]}:{name}": p._reduce() for name, p in params if name in kinds}
+        ndarray.save(f"{path}-{epoch:04d}.params", arrays)
+        outputs.save(f"{path}-symbol.json", remove_amp_cast=remove_amp_cast)
+
+    def forward(self, x: Any, *args: Any) -> Any:
+        """Run on arrays, or extend a graph if the inputs are symbols."""
+        inputs, op = [x, *args], self._cached_op
+        formats = [0 if isinstance(item, NDArray) else None for item in inputs]
+        if op is not None and self._active and formats == self._in_format:
+            try:
+                outputs = op(inputs)
+            except DeferredInitializationError:
+                return self._call_cached_op(*inputs)
+            return outputs[0] if self._out_format == 0 else _regroup(outputs, self._out_format)
+        first = first_tensor(inputs) if None in formats else x
+        if isinstance(first, Symbol):
+            return self._forward_symbols(*inputs)
+        if self._active:
+            return self._call_cached_op(*inputs)
+        return self._forward_arrays(first, inputs)
+
+    def _forward_symbols(self, *args: Any) -> Any:
+        params = {name: param.var() for name, param in self._reg_params.items()}
+        with self.name_scope():
+            return self.hybrid_forward(symbol, *args, **params)
+
+    def _forward_arrays(self, first: NDArray, args: Sequence[Any]) -> Any:
+        if not self._reg_params:
+            return self.hybrid_forward(ndarray, *args)
+        ctx = first.context
+        try:
+            params = {name: param.data(ctx) for name, param in self._reg_params.items()}
+        except DeferredInitializationError:
+            self._finish_deferred_init(list(self._reg_params.values()), args)
+            params = {name: param.data(ctx) for name, param in self._reg_params.items()}
+        return self.hybrid_forward(ndarray, *args, **params)
+
+    def hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the output as `hybrid_forward(F, x, ...)`, with the operators of `F`."""
+        raise NotImplementedError(f"{type(self).__name__} does not define hybrid_forward")
