@@ -106,7 +106,7 @@ class Recording:
 def assert_close(actual, expected, row, dtype="float64"):
     assert len(actual) == len(expected)
     for found, wanted in zip(actual, expected):
-        assert found.shape == np.atleast_1d(wanted).shape
+        assert found.shape == np.shape(wanted)
         if found.dtype.kind != "f":
             np.testing.assert_array_equal(found, wanted)
             continue
@@ -122,7 +122,7 @@ def assert_values(row, values, dtype):
         with np.errstate(all="ignore"):
             expected = row.reference(*exact)
         listed = expected if isinstance(expected, list | tuple) else [expected]
-        assert_close(results, listed, row, dtype)
+        assert_close(results, [np.atleast_1d(x) for x in listed], row, dtype)
     if row.check:
         row.check(results, *exact)
 
