@@ -146,7 +146,7 @@ def get_mnist_iterator(
     """Iterators over MNIST for training and validation; flat unless `input_shape` has 3 axes."""
     get_mnist_ubyte()
     return tuple(
-        mx.io.MNISTIter(
+        mx.io.MNISTIter(  # type: ignore[attr-defined]
             image=f"data/{_MNIST_FILES[f'{part}_data']}",
             label=f"data/{_MNIST_FILES[f'{part}_label']}",
             batch_size=batch_size,
