@@ -8,6 +8,7 @@ the layout spreads through the network, and transposes remain only at its edges.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import remx.primitives as P
@@ -168,7 +169,7 @@ class Layouts(dict[Tensor, Layout]):
             return self._viewed(node)
         layout, strides = self[x], [0] * node.ndim
         for old, new in P.matching_axes(x.shape, node.shape):
-            for outer, inner in zip(old, old[1:]):
+            for outer, inner in pairwise(old):
                 if not same(layout.strides[outer], layout.strides[inner] * x.shape[inner]):
                     copy = self.copy(x, self._order_for_reshape(x, node.shape))
                     return self._reshaped(with_inputs(node, (copy,)))

@@ -105,7 +105,7 @@ class Builder:
     def loop(
         self, start: Integer, stop: Integer, step: Integer = 1, *, entered: bool = False
     ) -> Iterator[Value]:
-        """Count from `start` while below `stop`. If `entered`, the range is known not to be empty."""
+        """Count from `start` while below `stop`. `entered` promises at least one turn."""
         start, stop, label = _integer(start), _integer(stop), f"L{next(self._numbers)}"
         with self._block():
             self.lines.append(f"br label %{label}.enter\n{label}.enter:")

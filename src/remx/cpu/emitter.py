@@ -34,8 +34,14 @@ _OPERATIONS = {  # For floats, signed integers and unsigned ones.
 _FAMILY = {"f": 0, "i": 1, "u": 2, "b": 2}
 
 
-def _in_memory(dtype: str) -> str:
+def in_memory(dtype: str) -> str:
     return "i8" if dtype[0] == "b" else element_of(dtype)
+
+
+def array_memory(builder: Builder, arrays: Value, slot: Value | int) -> Value:
+    return builder.load(
+        builder.load(arrays, "ptr", builder.add(slot, _TUPLE_ITEMS)), "ptr", _ARRAY_DATA
+    )
 
 
 class _Scope:
@@ -64,7 +70,7 @@ class Emitter:
         self._scopes = [_Scope(builder.lines, 0, 1)]
         self._sources: dict[Any, int] = {}
         self._needs: list[int] = []  # For each instruction, a bit for each source behind it.
-        for number, (op, dtype, args, detail, _) in enumerate(instructions):
+        for number, (op, _, args, detail, _) in enumerate(instructions):
             needs = 0
             if op in _BOUND or number in versioned:
                 self._sources[(op, detail) if op in _BOUND else number] = number
@@ -166,19 +172,19 @@ class Emitter:
             return self.parameter(detail)
         if op == "buffer":
             slot, offset = (builder.load(self._arguments, "i64", 2 * detail + n) for n in (0, 1))
-            array = builder.load(self._arrays, "ptr", builder.add(slot, _TUPLE_ITEMS))
-            return builder.offset(builder.load(array, "ptr", _ARRAY_DATA), "i8", offset)
+            return builder.offset(array_memory(builder, self._arrays, slot), "i8", offset)
         if op == "advance":
-            return builder.offset(narrow[0], _in_memory(detail), self._value(args[1], width))
+            return builder.offset(narrow[0], in_memory(detail), self._value(args[1], width))
         if op == "lanes":
             return builder.ramp(narrow[0], width)
         if op in ("scalar", "vector", "masked", "gather"):
-            value = self._load(op, _in_memory(dtype), narrow, width)
+            value = self._load(op, in_memory(dtype), narrow, width)
             return (
                 builder.compare("ne", value, constant("i8", 0, width)) if dtype[0] == "b" else value
             )
+        width = max(value.width for value in narrow)
         if op in ("select", "and") and narrow[0] == TRUE:
-            return self._value(args[1], width)
+            return narrow[1]
         values = [self._value(arg, width) for arg in args]
         return self._arithmetic(op, dtype, self._instructions[args[0]].dtype, detail, values)
 

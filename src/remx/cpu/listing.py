@@ -83,7 +83,7 @@ class Listing:
         key = op, dtype, args, detail
         number = self._known.get(key)
         if number is None:
-            varies = varies or any([self.instructions[arg].varies for arg in args])
+            varies = varies or any(self.instructions[arg].varies for arg in args)
             number = self._known[key] = len(self.instructions)
             self.instructions.append(Instruction(op, dtype, args, detail, varies))
         return number
@@ -149,7 +149,7 @@ class Listing:
     def _load(self, dtype: str, buffer: Buffer, index: Index, guards: list[int]) -> int:
         pointer, stride = self.address(buffer, index)
         step = [] if stride is None or same(stride, 1) else [self.parameter(stride, "stride")]
-        if any([self.instructions[part].varies for part in (pointer, *guards)]):
+        if any(self.instructions[part].varies for part in (pointer, *guards)):
             if self.instructions[pointer].varies or stride is None or step:
                 if stride is not None:
                     lanes = self._sum({self._vector: stride})

@@ -134,7 +134,7 @@ def _summed(a: Tensor, b: Tensor, batch: int, depth: int) -> Tensor:
 
 
 def contract(node: Tensor, fixed: list[bool], target: Target) -> Tensor:
-    """Pack whichever operand makes the product cheaper. Packing one that is `fixed` is free."""
+    """Pack whichever operand makes the product cheaper. A `fixed` one costs nothing."""
     contraction = node.primitive
     assert isinstance(contraction, Contract)
     (a, b), batch, depth = node.inputs, contraction.batch, contraction.depth

@@ -41,6 +41,11 @@ def portable_target(isa: str) -> Target:
     return Target(isa, triple, cpu, "", *_SHAPES[isa])
 
 
+def baseline_target() -> Target:
+    """What any processor can run. It serves routines where there is no better."""
+    return Target("baseline", llvm.get_process_triple(), "", "", 16, 16)
+
+
 def host_target() -> Target | None:
     """The host's best instruction set, or the one that REMX_ISA names. None if it has none."""
     return _host_target(os.environ.get("REMX_ISA", "").lower())

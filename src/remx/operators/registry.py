@@ -147,7 +147,7 @@ class Operator:
         return parsed
 
     def input_slots(self, attributes: Attributes, count: int | None = None) -> list[InputSlot]:
-        """The inputs under these attributes; as many of the optional ones as `count` has room for."""
+        """The inputs under these attributes; optional ones as far as `count` has room."""
         if self._slots:
             return list(self._slots(attributes))
         schema = self.schema

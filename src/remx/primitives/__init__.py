@@ -1,4 +1,4 @@
-"""The small set of operations that everything reduces to. Use it as `import remx.primitives as P`."""
+"""The operations that everything reduces to. Use it as `import remx.primitives as P`."""
 
 from remx.primitives.arithmetic import (
     absolute,

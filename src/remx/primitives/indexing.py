@@ -56,7 +56,7 @@ class Gather(Primitive):
 
 @primitive
 class Scatter(Primitive):
-    """A copy of `x` with `values` added or written where `Gather` would read. The last write wins."""
+    """`x` with `values` added or written where `Gather` would read. The last write wins."""
 
     accumulate: bool
 

@@ -33,6 +33,9 @@ class Failure:
         error, self.error = self.error, None
         pending_failures.pop(self, None)
         if error is not None:
+            for other in list(pending_failures):  # `wait_for_all` need not say the same again.
+                if repr(other.error) == repr(error):
+                    pending_failures.pop(other, None)
             raise error
 
 
