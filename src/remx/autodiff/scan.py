@@ -193,7 +193,8 @@ def _loop(
 def _invariants(roots: Sequence[Tensor], variables: Collection[Tensor]) -> list[Tensor]:
     """The tensors that the loop reads but need not compute. Numbers and broadcasts stay in it."""
     order = topological_order(roots, variables)
-    varying, numbers = set(variables), set()
+    varying = set(variables)
+    numbers: set[Tensor] = set()
     for node in order:
         kind = node.primitive.kind
         if not varying.isdisjoint(node.inputs):
