@@ -25,6 +25,10 @@ class BlockScope:
         self._block = block
         self._counter: Counter[str] = Counter()
 
+    @staticmethod
+    def create(prefix: str | None, params: Any, hint: str) -> tuple[str, ParameterDict]:
+        return name_block(prefix, params, hint)
+
     def __enter__(self) -> BlockScope:
         if not self._block._empty_prefix:
             operator_names = Prefix(self._block.prefix)
