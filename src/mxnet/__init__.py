@@ -9,10 +9,11 @@ from mxnet import contrib, operator
 from mxnet import attribute, executor, monitor, name, symbol
 from mxnet import monitor as mon
 from mxnet import symbol as sym
-from mxnet import initializer, kvstore, lr_scheduler, optimizer, registry
+from mxnet import initializer, kvstore, lr_scheduler, metric, optimizer, registry
 from mxnet import initializer as init
 from mxnet import kvstore as kv
 from mxnet import io, rnn
+from mxnet import gluon
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError, __version__
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu

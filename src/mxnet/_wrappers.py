@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mxnet._update_wrappers import UpdateWrappers
 from mxnet.base import _Null, integer_types, numeric_types
 
 
@@ -54,7 +55,7 @@ BINARY = {
 }
 
 
-class Wrappers:
+class Wrappers(UpdateWrappers):
     """The functions of one front end, as bound methods.
 
     `kind` is its class of arrays, and `call(operator_name, *inputs, **attributes)` applies an
@@ -62,7 +63,8 @@ class Wrappers:
     """
 
     def __init__(self, kind: type, call: Callable[..., Any], *, broadcasting: bool) -> None:
-        self._kind, self._call, self._broadcasting = kind, call, broadcasting
+        super().__init__(kind, call)
+        self._broadcasting = broadcasting
 
     def binary(self, name: str, left: str = "lhs", right: str = "rhs") -> Callable[..., Any]:
         """The function `name` of `BINARY`. Its operands also go by the names `left` and `right`."""

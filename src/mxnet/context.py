@@ -7,14 +7,25 @@ import threading
 from operator import index
 from typing import Any, ClassVar, NoReturn
 
-from mxnet.base import MXNetError, classproperty
+from mxnet.base import MXNetError
 from remx.errors import MXNetTypeError
 from remx.memory import release_idle
 
 _CPU, _GPU = 1, 2
 
 
-class Context:
+class _ContextClass(type):
+    @property
+    def default_ctx(cls) -> Context:
+        """The same as `current_context()`, but it can be set."""
+        return _current.value
+
+    @default_ctx.setter
+    def default_ctx(cls, ctx: Context) -> None:
+        _current.value = ctx
+
+
+class Context(metaclass=_ContextClass):
     """A device. Inside `with context:`, new arrays of this thread are made on it.
 
     All CPU contexts use the same memory and cores, whatever their number.
@@ -38,11 +49,6 @@ class Context:
     @property
     def device_type(self) -> str:
         return self.devtype2str[self.device_typeid]
-
-    @classproperty
-    def default_ctx(cls) -> Context:
-        """The same as `current_context()`."""
-        return current_context()
 
     def empty_cache(self) -> None:
         """Give the memory that is kept for reuse back to the system."""

@@ -100,3 +100,12 @@ def test_a_failure_travels_and_is_raised_once():
         later.asnumpy()
     assert np.isnan(later.asscalar())
     nd.waitall()
+
+
+def test_waitall_does_not_repeat_an_error_that_was_seen():
+    first, second = (nd.take(nd.ones(3), nd.array([7]), mode="raise") for _ in range(2))
+    with pytest.raises(mx.MXNetError):
+        second.wait_to_read()
+    nd.waitall()
+    with pytest.raises(mx.MXNetError):
+        first.wait_to_read()

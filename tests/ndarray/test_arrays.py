@@ -96,7 +96,7 @@ def test_pickles_are_independent(duplicate):
     y = duplicate(x)
     x[:] = 0
     y += 1
-    assert (y.asnumpy().tolist(), y.dtype, y.context) == ([[2, 3]], np.int32, mx.cpu(1))
+    assert (y.asnumpy().tolist(), y.dtype, y.context) == ([[2, 3]], np.int32, mx.cpu())
 
 
 def test_save_and_load(tmp_path):

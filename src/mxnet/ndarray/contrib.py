@@ -28,4 +28,10 @@ def isfinite(data: NDArray) -> NDArray:
 
 
 rand_zipfian = wrappers.rand_zipfian
+adamw_update = wrappers.adamw_update
+mp_adamw_update = wrappers.mp_adamw_update
+multi_adamw_update = wrappers.multi_adamw_update
+multi_mp_adamw_update = wrappers.multi_mp_adamw_update
+multi_lamb_update = wrappers.multi_lamb_update
+multi_mp_lamb_update = wrappers.multi_mp_lamb_update
 cond, foreach, while_loop = _control_flow.cond, _control_flow.foreach, _control_flow.while_loop

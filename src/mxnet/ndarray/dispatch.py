@@ -67,6 +67,8 @@ def call(kind: type[Array], operator: Operator, args: Sequence[Any], kwargs: dic
     ctx = attributes.pop("ctx", None)
     if out is not None:
         into = _destinations(operator, arrays, attributes, out)
+        if not attributes.get("init_output", True):  # all_finite then reads `out` too.
+            arrays += into
         invoke(operator, arrays, attributes, into, kind, into[0]._device)
         return out
     if arrays and not ctx:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from mxnet.context import DEFAULT, Context
 from mxnet.ndarray.conversion import check_dense, checked_dtype
 from remx.errors import MXNetError, MXNetValueError
 from remx.runtime import MODE, Array
@@ -33,12 +32,10 @@ def to_stored(array: Array) -> StoredArray:
 
 
 def from_stored(kind: type[A], stored: StoredArray) -> A:
-    """The array of a file. One that was saved from a GPU comes to the CPU."""
+    """The array of a file. It is on cpu(0), wherever it was saved from."""
     check_dense(stored.stype)
     values = np.empty(0, np.float32) if stored.values is None else stored.values
-    code, number = stored.device
-    device = Context(Context.devtype2str[code], number) if code in (1, 3) else DEFAULT
-    return kind._adopt(np.require(values, requirements=["C", "W"]), device)
+    return kind._adopt(np.require(values, requirements=["C", "W"]))
 
 
 def borrowed(kind: type[A], data: np.ndarray) -> A:
