@@ -22,7 +22,7 @@ def save(fname: str | os.PathLike[str], data: Any) -> None:
     if not isinstance(data, Mapping | list | tuple):
         raise ValueError(f"data must be an NDArray, a list or a dict, not {type(data).__name__}")
     named = isinstance(data, Mapping)
-    items = dict(data.items() if isinstance(data, Mapping) else enumerate(data))
+    items: dict[Any, Any] = dict(data.items() if isinstance(data, Mapping) else enumerate(data))
     for key, value in items.items():
         if named and not isinstance(key, str):
             raise TypeError(f"arrays are saved under strings, not under {key!r}")
