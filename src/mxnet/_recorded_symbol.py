@@ -13,6 +13,7 @@ from mxnet.symbol import Symbol
 from remx.errors import MXNetError
 from remx.operators import find
 from remx.operators.attributes import to_text
+from remx.operators.eager import with_scalars
 from remx.operators.graph.node import Entry, OperatorNode
 from remx.runtime import Array, Step
 from remx.runtime.function import Call
@@ -55,7 +56,7 @@ def _node(step: Step, name: str, inputs: list[Entry], fresh: Iterator[Any]) -> O
         )
     operator, attributes, scalar_names = step.function.origin
     if scalar_names:
-        attributes = attributes | dict(zip(scalar_names, step.values[step.inputs].tolist()))
+        attributes = with_scalars(attributes, scalar_names, step.values[step.inputs].tolist())
     slots = operator.schema.attributes
     attrs = {
         key: to_text(value)

@@ -150,6 +150,9 @@ class PooledMetric(EvalMetric):
     score of all batches together.
     """
 
+    _local: Any
+    _global: Any
+
     def __init__(self, name: str, output_names: Names, label_names: Names, average: str) -> None:
         if average not in ("macro", "micro"):
             raise ValueError(f"average is {average!r}; it may be 'macro' or 'micro'")
@@ -169,8 +172,7 @@ class PooledMetric(EvalMetric):
 
     def reset(self) -> None:
         super().reset()
-        self._local: Any = None
-        self._global: Any = None
+        self._local = self._global = None
 
     def reset_local(self) -> None:
         super().reset_local()

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 from mxnet import autograd
 from mxnet.ndarray import NDArray
@@ -29,7 +29,7 @@ _ADAMAX_RATE, _FTRL_RATE = DefaultRate(0.002), DefaultRate(0.1)
 class _WithMomentum(FusedOptimizer):
     """The state is a velocity, or None if the optimizer starts without momentum."""
 
-    _settings: Any = ("momentum",)
+    _settings: ClassVar[tuple[str, ...]] = ("momentum",)
 
     def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -42,7 +42,7 @@ class _WithMomentum(FusedOptimizer):
 class _WithMoments(FusedOptimizer):
     """The state is two moving statistics of the gradient."""
 
-    _settings: Any = ("beta1", "beta2", "epsilon")
+    _settings: ClassVar[tuple[str, ...]] = ("beta1", "beta2", "epsilon")
     _counts_steps = True
 
     def create_state(self, index: Any, weight: NDArray) -> Any:

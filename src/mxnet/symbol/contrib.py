@@ -13,4 +13,8 @@ if TYPE_CHECKING:  # The package adds the operators.
 
 
 rand_zipfian = _wrappers.rand_zipfian
+adamw_update = _wrappers.adamw_update
+mp_adamw_update = _wrappers.mp_adamw_update
+multi_adamw_update = _wrappers.multi_adamw_update
+multi_mp_adamw_update = _wrappers.multi_mp_adamw_update
 cond, foreach, while_loop = _control_flow.cond, _control_flow.foreach, _control_flow.while_loop
