@@ -11,7 +11,7 @@ import numpy as np
 
 from mxnet.autograd import pause
 from mxnet.context import Context, current_context
-from mxnet.ndarray import NDArray, zeros
+from mxnet.ndarray import NDArray, full
 from remx.errors import MXNetError
 from remx.graph import Spec
 from remx.graph.dtypes import DType
@@ -199,7 +199,7 @@ class _Instance:
     def forward(self, training: bool, inputs: Values) -> Values:
         count, self.training = len(self.defined.arguments), training
         arguments, states = _lent(inputs[:count]), _lent(inputs[count:])
-        outputs = [zeros(spec.shape, dtype=spec.dtype) for spec in self.outputs]
+        outputs = [full(spec.shape, 0, dtype=spec.dtype) for spec in self.outputs]
         with _user_code(self.defined.name, "forward", training):
             self.op.forward(
                 is_train=training,
@@ -211,7 +211,7 @@ class _Instance:
             return [x.asnumpy() for x in (*outputs, *states)]
 
     def backward(self, heads: Values, arguments: Values, results: Values) -> Values:
-        gradients = [zeros(x.shape, dtype=x.dtype) for x in arguments]
+        gradients = [full(x.shape, 0, dtype=x.dtype) for x in arguments]
         with _user_code(self.defined.name, "backward", self.training):
             self.op.backward(
                 req=["write"] * len(gradients),
