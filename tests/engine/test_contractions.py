@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
-from engine.harness import assert_tiers_agree, normal
+from engine.harness import array, assert_tiers_agree, normal, run, tier
 
 import remx.primitives as P
+from remx.cpu import winograd
+from remx.cpu.target import host_target
 from remx.operators import find
+from remx.runtime import Function
 
 
 @pytest.mark.parametrize(
@@ -94,3 +97,55 @@ def test_pooling_and_its_gradient(kind, settings, channels_last):
     # Rounding makes ties, of which only the first may get the gradient.
     calls = [[np.round(normal(2, 9 + n, 10 + n, 11 + n))] for n in range(3)]
     assert_tiers_agree(body, *calls, gradients=True)
+
+
+@pytest.mark.parametrize("size", [2, 4])
+@pytest.mark.parametrize("pad", [0, 1, 3])
+def test_winograd_and_both_gradients(size, pad, monkeypatch):
+    monkeypatch.setattr(winograd, "tile_size", lambda *_: size)
+    geometry = P.Geometry((1, 1), (1, 1), ((pad, pad), (pad, pad)))
+    calls = [[normal(2, 17, 8 + n, 7 + 2 * n), normal(24, 17, 3, 3)] for n in (0, 1, 3)]
+    assert_tiers_agree(lambda x, w: [P.convolve(x, w, geometry)], *calls, gradients=True)
+
+
+def test_winograd_stays_close_to_float64():
+    geometry = P.Geometry((1, 1), (1, 1), ((1, 1), (1, 1)))
+    image, weight = abs(normal(4, 256, 16, 16)), normal(128, 256, 3, 3)
+    assert winograd.tile_size((4, 128, 16, 16), array(weight)._spec, geometry, False, host_target())
+    function = Function(lambda x, w: [P.convolve(x, w, geometry)])
+    with tier("compile"):
+        actual = run(function, [image, weight], gradients=True)
+    with tier("interpret"):
+        exact = run(function, [image.astype("float64"), weight.astype("float64")], gradients=True)
+    for got, wanted in zip(actual, exact):
+        assert abs(got - wanted).max() < 2e-5 * abs(wanted).max()
+
+
+@pytest.mark.parametrize("mode", ["lstm", "gru"])
+def test_recurrent_loops_run_inside_the_plan(mode):
+    rnn = find("RNN")
+    attributes = rnn.parse({"state_size": 9, "num_layers": 1, "mode": mode, "bidirectional": True})
+    parameters = normal(2 * (4 if mode == "lstm" else 3) * 9 * (5 + 9 + 2)) / 3
+    calls = [
+        [normal(steps, batch, 5), parameters, *[normal(2, batch, 9)] * (1 + (mode == "lstm"))]
+        for steps, batch in [(4, 3), (7, 2), (5, 9), (1, 9)]
+    ]
+    assert_tiers_agree(lambda *x: rnn.apply(x, attributes), *calls, gradients=True)
+
+
+@pytest.mark.parametrize("shape", [(70_000,), (3, 5, 40), (300, 2, 130), (2, 0)], ids=str)
+def test_cumulative_sums(shape):
+    def body(x):
+        return [P.cumulative_sum(x, axis) for axis in range(x.ndim)]
+
+    assert_tiers_agree(body, [normal(*shape)], gradients=True)
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+@pytest.mark.parametrize("width", [(), (3,), (2, 700)], ids=str)
+def test_scattering_with_repeated_indices(accumulate, width):
+    def body(x, values, indices):
+        return [P.scatter(x, [indices], values, accumulate=accumulate)]
+
+    indices = (9 * normal(90)).astype("int64")
+    assert_tiers_agree(body, [normal(20, *width), normal(90, *width), indices], gradients=True)

@@ -19,7 +19,9 @@ REFERENCES = {
     "sin": np.sin,
     "cos": np.cos,
     "sqrt": np.sqrt,
-    "arcsinh": np.arcsinh,
+    **{name: getattr(np, name) for name in ["arcsinh", "arccosh", "arctanh", "sinh", "cosh"]},
+    **{name: getattr(np, name) for name in ["arcsin", "arccos", "arctan", "tan", "cbrt"]},
+    "erfinv": scipy.special.erfinv,
     "erf": scipy.special.erf,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "softplus": lambda x: np.logaddexp(0, x),
@@ -43,8 +45,20 @@ def test_accuracy_and_special_values(name, dtype):
     with np.errstate(all="ignore"):
         expected = REFERENCES[name](x.astype("float64")).astype(dtype)
     np.testing.assert_allclose(actual, expected, rtol=4 * info.eps, atol=info.tiny)
-    zero = (expected == 0) & (actual == 0)
+    zero = (expected == 0) & (actual == 0) & (name != "erfinv")  # SciPy loses the sign of -0.
     np.testing.assert_array_equal(np.signbit(actual[zero]), np.signbit(expected[zero]))
+
+
+@pytest.mark.parametrize("name", ["power", "hypot", "arctan2", "fmod", "remainder"])
+def test_functions_of_two_floats(name):
+    x = np.concatenate([SPECIAL, [2, -2, 3, -3, 0.5, -0.5], arguments("float32")[::300]]).astype(
+        "f"
+    )
+    with tier("compile"):
+        (actual,) = run(Function(lambda x: [getattr(P, name)(x[:, None], x)]), [x])
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x[:, None].astype("float64"), x).astype("float32")
+    np.testing.assert_allclose(actual, expected, rtol=5e-7, atol=1e-37)
 
 
 @pytest.mark.parametrize(

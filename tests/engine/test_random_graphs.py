@@ -7,8 +7,8 @@ from engine.harness import assert_tiers_agree, tier
 from engine.random_graphs import random_body, random_inputs
 
 from remx.cpu import machine_code, plan
-from remx.cpu.launch import Launch
 from remx.cpu.scheduler import Runner, Worker
+from remx.cpu.steps import launches, lower
 from remx.cpu.target import host_target, portable_target
 from remx.graph import Spec
 from remx.runtime.tracing import Setting, trace
@@ -87,8 +87,7 @@ def test_kernels_compile_for_every_instruction_set(seed, isa):
     specs = [Spec(x.shape, x.dtype) for x in random_inputs(seed, dtype)]
     specs.append(Spec((70, 70), specs[0].dtype))
     program = trace(body, Setting(False, False, False, (True,) * 4, 0), specs, frozenset()).program
-    steps = [step for stage in plan.lower(program, target)[1] for step in stage]
-    recipes = {step.recipe for step in steps if isinstance(step, Launch)}
+    recipes = {launch.recipe for stage in lower(program, target)[1] for launch in launches(stage)}
     for recipe in (*recipes, Runner(target.is_x86), Worker(target.is_x86)):
         machine = machine_code.object_code(recipe, target)[18]  # ELF's e_machine.
         assert machine == (183 if isa == "neon" else 62)

@@ -7,9 +7,10 @@ the same loops and needs that kernel's values only at its own position. Otherwis
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
-from remx.compiler.layout import Layouts, order_of
+from remx.compiler.layout import Layouts, order_of, unrolled_axes
 from remx.compiler.lowering import Lowering, Position, widened
 from remx.compiler.storing import Storing
 from remx.graph import Kind, Shape
@@ -39,6 +40,12 @@ class Group:
 
 class _Refused(Exception):
     """A node needs a value that the kernel has at another position, or only later."""
+
+
+def _load(loaded: dict[Buffer, None], source: View, index: Position, guard: Expr | None) -> Expr:
+    loaded[source.buffer] = None
+    guards = () if guard is None else (guard,)
+    return Expr("load", source.buffer.dtype, guards, (source.buffer, source.at(index)))
 
 
 class _Domain:
@@ -87,6 +94,8 @@ class Fusion:
             self._evaluate(node, stage)
         elif primitive.kind is Kind.CONTRACT:
             self._contract(node, stage)
+        elif unrolled_axes(node):
+            self._unroll(node, stage)
         elif 0 not in node.shape:
             self._compute(node, stage)
 
@@ -127,11 +136,22 @@ class Fusion:
         view, operands = self._view(node), tuple(self._view(x) for x in node.inputs)
         axes = tuple(None if size == 1 else Loop(size) for size in node.shape)
         index = view.at(ZERO if loop is None else Index.of(loop) for loop in axes)
-        kernel = Kernel(
-            [loop for loop in axes if loop], contraction=Contraction(node.primitive, operands, axes)
-        )
+        loops = [loop for axis in order_of(view.strides) if (loop := axes[axis])]
+        kernel = Kernel(loops, contraction=Contraction(node.primitive, operands, axes))
         kernel.stores.append(Store(view.buffer, index, Expr("total", node.dtype, detail=0)))
         self._connect(self._start(kernel, stage), [x.buffer for x in operands], view.buffer)
+
+    def _unroll(self, node: Tensor, stage: int) -> None:
+        view, loaded = self._view(node), dict[Buffer, None]()
+        shape = tuple(1 if axis in unrolled_axes(node) else n for axis, n in enumerate(node.shape))
+        domain = _Domain(shape, view.strides)
+        kernel = Kernel(domain.new_loops())
+        lowering = Lowering(self._layouts, self._storing, self._view, partial(_load, loaded))
+        elements: Any = lowering.formula(node, domain.position(kernel.loops))
+        kernel.stores = [Store(view.buffer, view.at(index), value) for index, value in elements]
+        group = self._start(kernel, stage)
+        group.cost = _MOST_COST
+        self._connect(group, loaded, view.buffer)
 
     def _compute(self, node: Tensor, stage: int) -> None:
         if isinstance(node.primitive, Reduce) and node not in self._storing.unrolled:
@@ -178,11 +198,9 @@ class Fusion:
         available = kernel.inner_stores if inside and kernel.reduced else kernel.stores
 
         def read(source: View, index: Position, guard: Expr | None) -> Expr:
-            address = source.at(index)
             if group not in self._writers.get(source.buffer, ()):
-                loaded[source.buffer] = None
-                guards = () if guard is None else (guard,)
-                return Expr("load", source.buffer.dtype, guards, (source.buffer, address))
+                return _load(loaded, source, index, guard)
+            address = source.at(index)
             for store in available:
                 if store.buffer is source.buffer and store.index == address:
                     return store.value

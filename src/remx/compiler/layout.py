@@ -17,7 +17,6 @@ from remx.graph import Dim, Kind, Primitive, Shape, Spec, hint, same, topologica
 from remx.kernel.expr import Expr
 from remx.kernel.index import ZERO, Index, Loop
 from remx.primitives import Tensor
-from remx.primitives.indexing import Gather
 from remx.primitives.views import Reshape
 
 Order = tuple[int, ...]  # Axes from the outermost in memory to the innermost.
@@ -95,6 +94,11 @@ def order_of(strides: Shape) -> Order:
     return tuple(order)
 
 
+def unrolled_axes(node: Tensor) -> tuple[int, ...]:
+    """Along these a kernel makes all elements at once: the lowering yields each with its index."""
+    return getattr(node.primitive, "unrolled", ())
+
+
 def merges_axes(node: Tensor) -> bool:
     """Whether this is a reshape that can only be a view of memory, not of a formula."""
     return type(node.primitive) is Reshape and any(
@@ -143,8 +147,10 @@ class Layouts(dict[Tensor, Layout]):
             self.required.update(self[x].base for x in node.inputs)
         if isinstance(node.spec, list):
             self[node] = Layout(node, 0, (), False)
-        elif kind in (Kind.OPAQUE, Kind.CONTRACT) or not node.inputs or type(primitive) is Gather:
-            self._own(node, tuple(range(node.ndim)), deliberate=kind is Kind.CONTRACT)
+        elif not node.inputs:
+            self._own(node, tuple(range(node.ndim)), deliberate=False)
+        elif (order := primitive.memory_order(node.ndim)) is not None:
+            self._own(node, order, deliberate=kind is Kind.CONTRACT or bool(unrolled_axes(node)))
         else:
             main = max((self[x] for x in node.inputs), key=_influence)
             strides = (0,) * (node.ndim - len(main.strides)) + main.strides[: node.ndim]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -21,6 +20,7 @@ from remx.kernel.kernels import Buffer, Evaluation, Kernel, View
 from remx.primitives import Tensor
 from remx.primitives.movement import Assemble
 from remx.primitives.sources import Table
+from remx.settings import switch
 
 
 class Stage(IntEnum):
@@ -43,7 +43,7 @@ class Schedule:
 
 def schedule(program: Program, target_rules: Callable[[Stability], Rules]) -> Schedule:
     """`target_rules` rewrites contractions into what the back end has kernels for."""
-    fuse = os.environ.get("MXNET_USE_FUSION", "1").lower() not in ("0", "false")
+    fuse = switch("MXNET_USE_FUSION", True)
     given, count = [*program.inputs, *program.heads], len(program.outputs)
     symbolic = any(type(size) is Size for x in given for size in x.shape)
     stability = Stability([program.inputs[number] for number in program.stable], symbolic)

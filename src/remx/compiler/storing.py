@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from remx.compiler.layout import Layouts, order_of
+from remx.compiler.layout import Layouts, order_of, unrolled_axes
 from remx.graph import Kind, hint, product
 from remx.primitives import Tensor
 from remx.primitives.movement import Overlay
@@ -68,7 +68,7 @@ class Storing:
             if kind is Kind.REDUCE and self._unrolls(node, cost):
                 self.unrolled.add(node)
                 cost *= elements[node.inputs[0]] // elements[node]
-            elif kind not in (Kind.ELEMENTWISE, Kind.REINDEX):
+            elif kind not in (Kind.ELEMENTWISE, Kind.REINDEX) or unrolled_axes(node):
                 kept.add(node)
             self.cost[node] = cost
             large = sum([2 * elements[x] >= elements[node] > 1 for x in self.reads[node]])

@@ -12,9 +12,10 @@ from collections.abc import Sequence
 
 import remx.primitives as P
 from remx.compiler.layout import dense
+from remx.cpu import winograd
 from remx.cpu.products import best_tile, multiply
 from remx.cpu.target import Target
-from remx.graph import Dim, Shape, hint, product
+from remx.graph import Dim, Shape, Spec, hint, product
 from remx.graph.dtypes import FLOAT32
 from remx.primitives import Geometry, Tensor
 from remx.primitives.movement import Assemble, Overlay, Windows
@@ -73,14 +74,29 @@ def _apply(
         result = P.reduce_sum(terms, range(group_axis + 1, patches.ndim)).astype(padded.dtype)
     else:
         by_group = multiply(
-            P.move_axis(patches, group_axis, 0), filters, 1, len(kernel) + 1, target
+            P.move_axis(patches, group_axis, 0),
+            filters,
+            1,
+            len(kernel) + 1,
+            target,
+            rows_outermost=True,
         )
         result = P.move_axis(by_group, 0, group_axis)
     return result.reshape(*result.shape[:group_axis], groups * outputs)
 
 
-def convolve(image: Tensor, weight: Tensor, geometry: Geometry, target: Target) -> Tensor:
+def convolve(
+    image: Tensor, weight: Tensor, geometry: Geometry, fixed: bool, target: Target
+) -> Tensor:
+    """The weight is `fixed` if it is packed ahead of the calls."""
     filters = _filters(weight, geometry.groups)
+    if size := winograd.tile_size(
+        geometry.output_shape(image.shape, weight.shape), weight.spec, geometry, fixed, target
+    ):
+        result = winograd.convolve(
+            _channels_last(image), filters[0], geometry.padding, size, target
+        )
+        return P.move_axis(result, -1, 1)
     depthwise = _is_depthwise(geometry.groups, *filters.shape[-2:])
     padded = _padded(_channels_last(image), geometry.padding, depthwise)
     return P.move_axis(_apply(padded, filters, geometry.strides, geometry.dilations, target), -1, 1)
@@ -90,6 +106,11 @@ def correlate(
     image: Tensor, output: Tensor, geometry: Geometry, shape: Shape, target: Target
 ) -> Tensor:
     """The gradient of a weight of `shape`."""
+    if size := winograd.tile_size(output.shape, Spec(shape, image.dtype), geometry, False, target):
+        filters = winograd.correlate(
+            *map(_channels_last, (image, output)), geometry.padding, size, target
+        )
+        return filters.transpose(3, 2, 0, 1)
     groups, (filter_count, inputs, *kernel) = geometry.groups, shape
     outputs, positions = filter_count // groups, image.ndim - 1
     depthwise = _is_depthwise(groups, inputs, outputs)
@@ -120,6 +141,12 @@ def convolve_back(
 ) -> Tensor:
     """The gradient of an image of `shape`."""
     filters = _filters(weight, geometry.groups, transposed=True)
+    if size := winograd.tile_size(shape, weight.spec, geometry, False, target):
+        padding = [(2 - low, 2 - high) for low, high in geometry.padding]
+        result = winograd.convolve(
+            _channels_last(output), filters[0, ::-1, ::-1], padding, size, target
+        )
+        return P.move_axis(result, -1, 1)
     groups, *kernel, inputs, outputs = filters.shape
     output, taps, phases = _channels_last(output), product(kernel), math.prod(geometry.strides)
     few, many = product(output.shape[:-1]), shape[0] * product(shape[2:])

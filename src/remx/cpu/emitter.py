@@ -38,12 +38,6 @@ def in_memory(dtype: str) -> str:
     return "i8" if dtype[0] == "b" else element_of(dtype)
 
 
-def array_memory(builder: Builder, arrays: Value, slot: Value | int) -> Value:
-    return builder.load(
-        builder.load(arrays, "ptr", builder.add(slot, _TUPLE_ITEMS)), "ptr", _ARRAY_DATA
-    )
-
-
 class _Scope:
     def __init__(self, lines: list[str], bound: int, width: int) -> None:
         self.lines, self.bound, self.width = lines, bound, width
@@ -172,7 +166,8 @@ class Emitter:
             return self.parameter(detail)
         if op == "buffer":
             slot, offset = (builder.load(self._arguments, "i64", 2 * detail + n) for n in (0, 1))
-            return builder.offset(array_memory(builder, self._arrays, slot), "i8", offset)
+            array = builder.load(self._arrays, "ptr", builder.add(slot, _TUPLE_ITEMS))
+            return builder.offset(builder.load(array, "ptr", _ARRAY_DATA), "i8", offset)
         if op == "advance":
             return builder.offset(narrow[0], in_memory(detail), self._value(args[1], width))
         if op == "lanes":
@@ -224,11 +219,13 @@ class Emitter:
         if op == "bitcast":
             return builder.convert(op, first, element_of(dtype))
         if op == "call":
-            name = detail + "f" * (dtype == "f4")
-            lanes = [[builder.lane(value, n) for value in values] for n in range(first.width)]
-            return builder.gather_lanes(
-                [builder.call(name, lane[0], *lane) for lane in lanes], first.width
-            )
+            return self._call(detail, values)
+        if op == "rarely":
+            rare, result = values[0], builder.variable(values[1])
+            lanes = builder.emit(f"i{rare.width}", 1, f"bitcast {rare} to i{rare.width}")
+            with builder.when(builder.compare("ne", lanes, 0)):
+                result.value = builder.select(rare, self._call(detail, values[2:]), values[1])
+            return result.value
         if op in _INTRINSICS:
             return builder.intrinsic(op, *values)
         if op in _PREDICATES:
@@ -240,6 +237,12 @@ class Emitter:
         return builder.binary(
             _OPERATIONS[op][_FAMILY[dtype[0]]] if op in _OPERATIONS else op, *values
         )
+
+    def _call(self, name: str, values: list[Value]) -> Value:
+        builder, width = self._builder, values[0].width
+        name += "f" * (values[0].element == "float")
+        lanes = [[builder.lane(value, n) for value in values] for n in range(width)]
+        return builder.gather_lanes([builder.call(name, lane[0], *lane) for lane in lanes], width)
 
     def _cast(self, value: Value, source: str, dtype: str) -> Value:
         builder, element = self._builder, element_of(dtype)

@@ -32,6 +32,7 @@ class Launch(NamedTuple):
     parameters: Sequence[Dim]
     split: Callable[[Binding, int], Split]  # Given the sizes and the number of threads.
     written: Sequence[Buffer]
+    summary: Callable[[], str]
     replaceable: Sequence[Buffer] = ()  # Operands whose memory any of `written` could share.
 
 

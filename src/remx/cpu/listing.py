@@ -6,6 +6,7 @@ kernels that differ in sizes, strides or buffers alone share their machine code.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -110,6 +111,11 @@ class Listing:
 
     def __getitem__(self, expression: Expr) -> int:
         return self._known[expression]
+
+    def summary(self, stores: int) -> str:
+        """How many of each operation run on vectors, by the names of LLVM and of `_load`."""
+        counts = Counter(i.op for i in self.instructions if i.varies and i.op != "operand")
+        return ", ".join(f"{count} {op}" for op, count in (*counts.items(), ("store", stores)))
 
     def write(self, store: Store, across_lanes: bool) -> Write:
         pointer, stride = self.address(store.buffer, store.index)

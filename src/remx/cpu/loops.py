@@ -317,7 +317,16 @@ def _launch(
     )
     shifted = {buffer for buffer, index in loads if not in_step or index != kernel.stores[0].index}
     replaceable = [buffer for buffer, _ in loads if buffer not in shifted]
-    return Launch(recipe, list(listing.buffers), listing.parameters, split, written, replaceable)
+
+    def summary() -> str:
+        outer, inner = (
+            " x ".join(str(axis.extent) for axis in part) for part in (parallel, reduced)
+        )
+        reduction = f", reducing {inner}" if reduced else ""
+        return f"loops {outer or 1}{reduction}, {width} lanes: {listing.summary(len(written))}"
+
+    buffers = list(listing.buffers)
+    return Launch(recipe, buffers, listing.parameters, split, written, summary, replaceable)
 
 
 def _accumulator(listing: Listing, position: int, total: Total) -> Accumulator:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import itertools
 import os
-import sys
 import threading
 from collections import OrderedDict
 from functools import cache
@@ -32,10 +31,6 @@ class Code(NamedTuple):
     library: Any  # The code is unloaded with the last reference to this.
 
 
-def verbose() -> bool:
-    return os.environ.get("MXNET_FUSION_VERBOSE", "0").lower() not in ("", "0", "false")
-
-
 def load(recipe: Recipe, target: Target) -> Code:
     with _lock:
         code = _loaded.get((recipe, target))
@@ -60,8 +55,6 @@ def source(recipe: Recipe) -> str:
 
 def object_code(recipe: Recipe, target: Target) -> bytes:
     text, machine = source(recipe), _machine(target)
-    if verbose():
-        print(text, file=sys.stderr)
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(machine.target_data)
         module.verify()

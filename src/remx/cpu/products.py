@@ -46,6 +46,9 @@ class Panels(Primitive):
     batch: int
     tile: Tile
 
+    def memory_order(self, ndim: int) -> tuple[int, ...]:
+        return tuple(range(ndim))
+
     def infer(self, b: Spec) -> Spec:
         *rest, columns = b.shape
         count = (columns + self.tile.columns - 1) // self.tile.columns
@@ -71,6 +74,11 @@ class Tiled(Primitive):
     depth: int
     columns: Dim
     tile: Tile
+    rows_outermost: bool = False
+
+    def memory_order(self, ndim: int) -> tuple[int, ...]:
+        batch, rows = range(self.batch), range(self.batch, ndim - 1)
+        return (*rows, *batch, ndim - 1) if self.rows_outermost else tuple(range(ndim))
 
     def infer(self, a: Spec, panels: Spec) -> Spec:
         return Spec((*a.shape[: len(a.shape) - self.depth], self.columns), a.dtype)
@@ -105,24 +113,28 @@ def best_tile(rows: Dim, columns: Dim, dtype: DType, target: Target) -> tuple[fl
     return cycles * (hint(rows) / m) * (hint(columns) / n), tile
 
 
-def multiply(a: Tensor, b: Tensor, batch: int, depth: int, target: Target) -> Tensor:
+def multiply(
+    a: Tensor, b: Tensor, batch: int, depth: int, target: Target, rows_outermost: bool = False
+) -> Tensor:
     """`P.contract(a, b, batch, depth)` in what the back end has kernels for, `b` being packed."""
     if a.dtype == FLOAT16:
-        return multiply(a.astype(FLOAT32), b.astype(FLOAT32), batch, depth, target).astype(FLOAT16)
+        a, b = a.astype(FLOAT32), b.astype(FLOAT32)
+        return multiply(a, b, batch, depth, target, rows_outermost).astype(FLOAT16)
     kept, start = a.shape[: a.ndim - depth], batch + depth
     rows, columns = product(kept[batch:]), product(b.shape[start:])
     if not is_float(a.dtype) or rows == 1 or columns == 1:
         return _summed(a, b, batch, depth)
     tile = best_tile(rows, columns, a.dtype, target)[1]
-    flat = b.reshape(*b.shape[:start], columns)
+    panels = dense(panels_of(b.reshape(*b.shape[:start], columns), batch, tile))
+    result = Tensor(Tiled(batch, depth, columns, tile, rows_outermost), (a, panels))
+    return result.reshape(*kept, *b.shape[start:])
+
+
+def panels_of(b: Tensor, batch: int, tile: Tile) -> Tensor:
+    *rest, columns = b.shape
     if type(columns) is int and columns % tile.columns == 0:
-        cut = flat.reshape(*b.shape[:start], columns // tile.columns, *tile[1:])
-        panels = P.move_axis(cut, start, batch)
-    else:
-        panels = Tensor(Panels(batch, tile), (flat,))
-    return Tensor(Tiled(batch, depth, columns, tile), (a, dense(panels))).reshape(
-        *kept, *b.shape[start:]
-    )
+        return P.move_axis(b.reshape(*rest, columns // tile.columns, *tile[1:]), len(rest), batch)
+    return Tensor(Panels(batch, tile), (b,))
 
 
 def _summed(a: Tensor, b: Tensor, batch: int, depth: int) -> Tensor:
@@ -134,7 +146,7 @@ def _summed(a: Tensor, b: Tensor, batch: int, depth: int) -> Tensor:
 
 
 def contract(node: Tensor, fixed: list[bool], target: Target) -> Tensor:
-    """Pack whichever operand makes the product cheaper. A `fixed` one costs nothing."""
+    """Pack whichever operand makes the product cheaper; one that is `fixed` costs nothing."""
     contraction = node.primitive
     assert isinstance(contraction, Contract)
     (a, b), batch, depth = node.inputs, contraction.batch, contraction.depth

@@ -6,28 +6,33 @@ import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from remx.cpu import machine_code
 from remx.cpu.builder import Builder, Value, constant
-from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter, array_memory, in_memory
+from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter, in_memory
+from remx.cpu.irregular import Routed
+from remx.cpu.launch import Launch, Split
 from remx.cpu.listing import Instruction, Listing, short_name
 from remx.cpu.pool import current_pool
 from remx.cpu.scheduler import STEP_WORDS
-from remx.cpu.target import baseline_target, host_target
+from remx.cpu.target import Target, baseline_target, host_target
+from remx.graph import Binding, product
 from remx.graph.dtypes import FLOAT64, INT64
-from remx.kernel.kernels import ordered
+from remx.kernel.index import Index
+from remx.kernel.kernels import Buffer, Evaluation, View, ordered
 from remx.kernel.routines import Code, Memory, Statement
 
 
 class Routine(NamedTuple):
-    """Each argument is one word: a number, or the size of the array at that place of the tuple."""
+    """`arguments` has the instruction of each number, or of each array's size and its pointer."""
 
     instructions: tuple[Instruction, ...]
     statements: tuple[Statement, ...]
-    dtypes: tuple[str, ...]
+    arguments: tuple[tuple[int, int | None, str], ...]
 
     def generate(self, builder: Builder, name: str) -> None:
         with builder.function(name, *KERNEL_PARAMETERS) as parameters:
@@ -44,11 +49,10 @@ class _Generator:
         task: Value,
         scratch: Value,
     ):
-        self.builder, self.dtypes = builder, routine.dtypes
-        self.arguments, self.arrays, self.task, self.scratch = arguments, arrays, task, scratch
+        self.builder, self.arguments = builder, routine.arguments
+        self.task, self.scratch = task, scratch
         self.emit = Emitter(builder, routine.instructions, arguments, arrays)
         self.places: dict[int, Any] = {}  # Variables, and ways out of loops.
-        self.memories: dict[int, tuple[Value, Value]] = {}
 
     def block(self, statements: Sequence[Statement]) -> None:
         with ExitStack() as stack:
@@ -67,12 +71,13 @@ class _Generator:
         if op == "task":
             return self.task
         if op == "argument":
-            word = builder.load(
-                self.arguments, "double" if self.dtypes[place] == "float" else "i64", place
+            number, pointer, dtype = self.arguments[place]
+            is_float = pointer is None and dtype == "f8"
+            return (
+                builder.convert("bitcast", self.emit(number), "double")
+                if is_float
+                else self.emit(number)
             )
-            if self.dtypes[place] not in ("int", "float"):
-                self.memories[place] = array_memory(builder, self.arrays, place), word
-            return word
         if op == "get":
             return self.places[place].value
         if op == "sum":
@@ -105,8 +110,9 @@ class _Generator:
 
     def _access(self, statement: Statement) -> Value | None:
         op, numbers, place, _, lanes, _ = statement
-        builder, (memory, size), dtype = self.builder, self.memories[place], self.dtypes[place]
-        position = self.emit(numbers[0])
+        builder, (length, start, dtype) = self.builder, self.arguments[place]
+        assert start is not None
+        memory, size, position = self.emit(start), self.emit(length), self.emit(numbers[0])
         pointer = builder.offset(memory, in_memory(dtype), position)
         if op == "prefetch":
             builder.prefetch(pointer)
@@ -133,6 +139,45 @@ def _listed(statements: Sequence[Statement], listing: Listing) -> tuple[Statemen
     return tuple(result)
 
 
+def _record(
+    body: Callable[..., None], arguments: Sequence[Any], target: Target
+) -> tuple[Routine, Listing]:
+    """An argument is a dense view, a size, or a float. The listing has a parameter for each."""
+    code, listing = Code(target.vector_bytes), Listing([], None, totals_vary=False)
+    handles: list[Any] = []
+    described: list[tuple[int, int | None, str]] = []
+    for place, argument in enumerate(arguments):
+        if isinstance(argument, View):
+            dtype = argument.buffer.dtype
+            handles.append(Memory(code, place, dtype))
+            pointer = listing.address(argument.buffer, Index({}, argument.offset))[0]
+            described.append(
+                (listing.parameter(product(argument.shape)), pointer, short_name(dtype))
+            )
+        else:
+            dtype = FLOAT64 if isinstance(argument, float) else INT64
+            handles.append(code.define("argument", dtype, place=place))
+            described.append((listing.parameter(argument), None, short_name(dtype)))
+    body(code, *handles)
+    statements = _listed(code.statements, listing)
+    return Routine(tuple(listing.instructions), statements, tuple(described)), listing
+
+
+def routine_launch(step: Evaluation, target: Target) -> Launch:
+    routed, (result,) = step.primitive, step.results
+    assert isinstance(routed, Routed) and result is not None
+    recipe, listing = _record(routed.routine, [result, *step.operands, *routed.sizes(), 1], target)
+
+    def split(binding: Binding, threads: int) -> Split:
+        tasks = routed.tasks(threads, *binding.shape(routed.sizes()))
+        return Split(
+            tasks, [tasks], sum(binding(product(x.shape)) for x in (result, *step.operands))
+        )
+
+    buffers, parameters = list(listing.buffers), listing.parameters[:-1]
+    return Launch(recipe, buffers, parameters, split, [result.buffer], lambda: f"routine {routed}")
+
+
 class CompiledRoutine:
     """`kinds` has a dtype for each array argument, and `int` or `float` for each number."""
 
@@ -140,30 +185,25 @@ class CompiledRoutine:
         self, body: Callable[..., None], kinds: Sequence[Any], constants: dict[str, Any]
     ) -> None:
         self._target = host_target() or baseline_target()
-        code = Code(self._target.vector_bytes)
         arguments = [
-            Memory(code, place, kind)
-            if isinstance(kind, np.dtype)
-            else code.define("argument", INT64 if kind is int else FLOAT64, place=place)
-            for place, kind in enumerate(kinds)
+            View(Buffer(1, k), 0, (), ()) if isinstance(k, np.dtype) else k() for k in kinds
         ]
-        body(code, *arguments, **constants)
-        listing = Listing([], None, totals_vary=False)
-        statements = _listed(code.statements, listing)
-        dtypes = tuple(
-            short_name(kind) if isinstance(kind, np.dtype) else kind.__name__ for kind in kinds
-        )
         self._code = machine_code.load(
-            Routine(tuple(listing.instructions), statements, dtypes), self._target
+            _record(partial(body, **constants), arguments, self._target)[0], self._target
         )
-        self._layout = struct.Struct(
-            "=qqq" + "".join("d" if kind is float else "q" for kind in kinds)
-        )
+        self._places = [
+            n for slot, x in enumerate(arguments) if isinstance(x, View) for n in (slot, 0)
+        ]
+        numbers = "".join("d" if kind is float else "q" for kind in kinds)
+        self._layout = struct.Struct(f"={STEP_WORDS + len(self._places)}q{numbers}")
         self._table = ctypes.c_char * self._layout.size
 
     def __call__(self, arguments: tuple[Any, ...], tasks: int) -> None:
         table = self._table()
         start = ctypes.addressof(table)
-        words = [x.size if type(x) is np.ndarray else x for x in arguments]
-        self._layout.pack_into(table, 0, self._code.address, tasks, start + 8 * STEP_WORDS, *words)
-        current_pool(self._target).run(start, start + 8 * STEP_WORDS, arguments, tasks > 1)
+        end, words = (
+            start + 8 * STEP_WORDS,
+            [x.size if type(x) is np.ndarray else x for x in arguments],
+        )
+        self._layout.pack_into(table, 0, self._code.address, tasks, end, *self._places, *words)
+        current_pool(self._target).run(start, end, arguments, tasks > 1)

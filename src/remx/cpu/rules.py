@@ -1,30 +1,44 @@
-"""Rewriting contractions into what this back end has kernels for."""
+"""Rewriting primitives into what this back end has kernels for."""
 
 from __future__ import annotations
 
+from functools import cache
+
+from remx.autodiff.scan import Scan
 from remx.compiler.folding import Stability
 from remx.compiler.rewriting import Rules
 from remx.compiler.simplify import SIMPLIFY
-from remx.cpu import convolution, products
+from remx.cpu import convolution, irregular, products, sweeps
 from remx.cpu.target import Target
 from remx.primitives import Tensor
 from remx.primitives.contraction import Contract
 from remx.primitives.convolution import Convolve, ConvolveBack, Correlate
+from remx.primitives.indexing import Scatter
+from remx.primitives.reductions import CumulativeSum
+from remx.primitives.tensor import Item
 
 
 def target_rules(target: Target, stability: Stability) -> Rules:
-    rules = Rules(SIMPLIFY)
+    rules, swept = Rules(SIMPLIFY), cache(sweeps.swept)
+    rules(Scatter)(irregular.scatter_rows)
+    rules(CumulativeSum)(irregular.running_sum)
 
     @rules(Contract, Convolve, ConvolveBack, Correlate)
     def to_tiles(node: Tensor) -> Tensor:
         a, b = node.inputs
         match node.primitive:
             case Convolve(geometry):
-                return convolution.convolve(a, b, geometry, target)
+                return convolution.convolve(a, b, geometry, stability.is_prepared(b), target)
             case ConvolveBack(geometry, shape):
                 return convolution.convolve_back(a, b, geometry, shape, target)
             case Correlate(geometry, shape):
                 return convolution.correlate(a, b, geometry, shape, target)
         return products.contract(node, [stability.is_prepared(x) for x in (a, b)], target)
+
+    @rules(Item)
+    def to_sweep(node: Tensor) -> Tensor | None:
+        assert isinstance(node.primitive, Item)
+        results = swept(node.inputs[0]) if isinstance(node.inputs[0].primitive, Scan) else None
+        return None if results is None else results[node.primitive.position]
 
     return rules

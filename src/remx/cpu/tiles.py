@@ -345,7 +345,14 @@ def tile_launch(kernel: Kernel) -> Launch:
             members, *matrix, tile=tiled.tile, itemsize=left.buffer.dtype.itemsize, threads=threads
         )
 
-    return Launch(recipe, list(listing.buffers), listing.parameters, split, kernel.written())
+    def summary() -> str:
+        members, rows, depth = sizes
+        shapes = f"{members} of {rows} x {depth} x {tiled.columns}"
+        return f"{shapes} in tiles of {tiled.tile[:2]}: {listing.summary(len(writes))}"
+
+    return Launch(
+        recipe, list(listing.buffers), listing.parameters, split, kernel.written(), summary
+    )
 
 
 def _split(

@@ -44,6 +44,10 @@ class Primitive(ABC):
 
     kind: ClassVar[Kind] = Kind.OPAQUE
 
+    def memory_order(self, ndim: int) -> tuple[int, ...] | None:
+        """The result's axes from the outermost in memory; None to follow the main operand."""
+        return tuple(range(ndim)) if self.kind in (Kind.OPAQUE, Kind.CONTRACT) else None
+
     @abstractmethod
     def infer(self, *args: Any, **kwargs: Any) -> Any:
         """From the operands' specs, give the result's, or a list of specs for several results."""

@@ -86,7 +86,7 @@ class Binding:
 
     def __init__(self, scope: SizeScope, values: Sequence[int]) -> None:
         self._definitions = scope.atoms
-        self._symbols = values
+        self._symbols, self.is_symbolic = values, bool(values)
         self._atoms: dict[int, int] = {}
         self._sizes: dict[int, int] = {}
 

@@ -21,7 +21,7 @@ class Expr:
     | position | an Index |
     | within | an Index and the extent that it must lie in |
     | load | a buffer and an Index; the one argument, if any, says whether to read at all |
-    | call | the name of a function of the C library |
+    | call, rarely | the name of a function of the C library |
     """
 
     __slots__ = ("args", "detail", "dtype", "op")
@@ -156,6 +156,11 @@ def fma(a: Expr, b: Expr | float, c: Expr | float) -> Expr:
 
 def call(name: str, *args: Expr) -> Expr:
     return Expr("call", args[0].dtype, args, name)
+
+
+def rarely(condition: Expr, usual: Expr, name: str, *args: Expr) -> Expr:
+    """`usual`, or where the condition holds the C library's answer (at no cost elsewhere)."""
+    return Expr("rarely", usual.dtype, (condition, usual, *args), name)
 
 
 def _is_number(value: Expr) -> bool:

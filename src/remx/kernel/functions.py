@@ -1,7 +1,7 @@
 """Transcendental functions as branch-free expressions, which vectorise.
 
-Each is within a few units in the last place, and keeps NaN, infinities and signed zeros. What
-has no formula here calls the C library one lane at a time.
+Each is within a few units in the last place, and keeps NaN, infinities and signed zeros. They
+bear the names of the C library's, which is called one lane at a time where there is no formula.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from functools import cache, wraps
 import numpy as np
 
 from remx.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
-from remx.kernel.expr import Expr, call, fma, maximum, minimum, select
+from remx.kernel.expr import Expr, call, fma, maximum, minimum, rarely, select
 
 # ln 2 in two parts; the first times any exponent is exact.
 _LN2 = {
@@ -43,14 +43,24 @@ def _fit(function: Callable[[float], float], low: float, high: float, degree: in
     return solution.astype(FLOAT32).tolist()
 
 
-def _single_precision(formula: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
+def _single_precision(formula: Callable[..., Expr]) -> Callable[..., Expr]:
     """Use a formula for float32, and the C library's function of that name for float64."""
 
     @wraps(formula)
-    def function(x: Expr) -> Expr:
-        return formula(x) if x.dtype == FLOAT32 else call(formula.__name__, x)
+    def function(*args: Expr) -> Expr:
+        return formula(*args) if args[0].dtype == FLOAT32 else call(formula.__name__, *args)
 
     return function
+
+
+def _in_double_precision(formula: Callable[..., Expr]) -> Callable[..., Expr]:
+    """As `_single_precision`, for a plain formula that float64 makes accurate enough."""
+
+    @wraps(formula)
+    def function(*args: Expr) -> Expr:
+        return formula(*(x.cast(FLOAT64) for x in args)).cast(FLOAT32)
+
+    return _single_precision(function)
 
 
 def _exp_remainder(r: float) -> float:
@@ -149,3 +159,168 @@ def erf(x: Expr) -> Expr:
     near_zero = x * _polynomial(x * x, _fit(_erf_over_x, 0.0, 1.0, 6))
     exponent = _polynomial(minimum(abs(x), 4) - 2.5, _fit(_log_erfc, -1.5, 1.5, 8))
     return select(abs(x) < 1, near_zero, (-_bounded_expm1(exponent)).apply("copysign", x))
+
+
+def _erfinv_over_x(w: float) -> float:
+    """`w` is `-log(1 - x**2)`."""
+    from statistics import NormalDist
+
+    x = math.sqrt(-math.expm1(-w))
+    return -NormalDist().inv_cdf(math.exp(-w) / (1 + x) / 2) / math.sqrt(2) / x
+
+
+def _erfinv_centre(offset: float) -> float:
+    return _erfinv_over_x(offset + 2.5)
+
+
+def _erfinv_tail(offset: float) -> float:
+    return _erfinv_over_x((offset + 3.1) ** 2)
+
+
+def erfinv(x: Expr) -> Expr:
+    """For float32, by the change of variable in Giles, "Approximating the erfinv function"."""
+    w = -log((1 - x) * (1 + x))
+    centre = _polynomial(w - 2.5, _fit(_erfinv_centre, -2.5, 2.5, 9))
+    tail = _polynomial(w.apply("sqrt") - 3.1, _fit(_erfinv_tail, -0.9, 0.9, 9))
+    return x * select(w < 5, centre, select(w < math.inf, tail, w))
+
+
+@_in_double_precision
+def log2(x: Expr) -> Expr:
+    return log(x) * (1 / math.log(2))
+
+
+@_in_double_precision
+def log10(x: Expr) -> Expr:
+    return log(x) * (1 / math.log(10))
+
+
+@_in_double_precision
+def cbrt(x: Expr) -> Expr:
+    return exp(log(abs(x)) * (1 / 3)).apply("copysign", x)
+
+
+@_in_double_precision
+def hypot(a: Expr, b: Expr) -> Expr:
+    infinite = abs(a).equals(math.inf) | abs(b).equals(math.inf)
+    return select(infinite, math.inf, fma(a, a, b * b).apply("sqrt"))
+
+
+@_in_double_precision
+def pow(base: Expr, exponent: Expr) -> Expr:
+    whole, half = exponent.apply("rint").equals(exponent), exponent * 0.5
+    size = exp(exponent * log(abs(base)))
+    signed = select(whole & ~half.apply("rint").equals(half), size.apply("copysign", base), size)
+    return rarely(size.is_nan() | ((base < 0) & ~whole), signed, "pow", base, exponent)
+
+
+@_in_double_precision
+def fmod(a: Expr, b: Expr) -> Expr:
+    quotient = (a / b).apply("trunc")
+    exact = (abs(quotient) < 2**24) & (abs(b) < math.inf)
+    return rarely(~exact, fma(-quotient, b, a).apply("copysign", a), "fmod", a, b)
+
+
+@_single_precision
+def sinh(x: Expr) -> Expr:
+    half = _bounded_expm1(minimum(abs(x), 96) * 0.5)  # sinh(2h) = 2 sinh(h) cosh(h).
+    inverse = 1 / (half + 1)
+    return (fma(half, inverse, half) * 0.5 * (half + 1 + inverse)).apply("copysign", x)
+
+
+@_single_precision
+def cosh(x: Expr) -> Expr:
+    root = exp(abs(x) * 0.5)
+    half = root * 0.5 * root
+    return half + 0.25 / half
+
+
+@_in_double_precision
+def asinh(x: Expr) -> Expr:
+    size = abs(x)
+    large = log(size + fma(size, size, 1).apply("sqrt"))
+    return select(size < 1e-4, x, large.apply("copysign", x))
+
+
+@_in_double_precision
+def acosh(x: Expr) -> Expr:
+    return select(x < 1, math.nan, log(x + fma(x, x, -1).apply("sqrt")))
+
+
+@_single_precision
+def atanh(x: Expr) -> Expr:
+    size = abs(x)
+    return (log1p((size + size) / (1 - size)) * 0.5).apply("copysign", x)
+
+
+def _quarter_turns(x: Expr) -> tuple[Expr, Expr, Expr]:
+    """The multiple of a right angle nearest to `x`, and the sine and the cosine of the rest."""
+    wide = x.cast(FLOAT64)
+    turns = (wide * (2 / math.pi)).apply("rint")
+    rest = fma(turns, -6.123233995736766e-17, fma(turns, -math.pi / 2, wide)).cast(FLOAT32)
+    square = rest * rest
+    odd = _polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 5)])
+    cosine = _polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in range(6)])
+    return turns.cast(INT32), select(x.equals(0), x, fma(rest * square, odd, rest)), cosine
+
+
+def _wave(x: Expr, name: str, lead: int) -> Expr:
+    turns, sine, cosine = _quarter_turns(x)
+    value = select(((turns + lead) & 1).equals(0), sine, cosine)
+    return rarely(~(abs(x) < 1e9), select(((turns + lead) & 2).equals(0), value, -value), name, x)
+
+
+@_single_precision
+def sin(x: Expr) -> Expr:
+    return _wave(x, "sin", 0)
+
+
+@_single_precision
+def cos(x: Expr) -> Expr:
+    return _wave(x, "cos", 1)
+
+
+@_single_precision
+def tan(x: Expr) -> Expr:
+    turns, sine, cosine = _quarter_turns(x)
+    even = (turns & 1).equals(0)
+    return rarely(
+        ~(abs(x) < 1e9), select(even, sine, -cosine) / select(even, cosine, sine), "tan", x
+    )
+
+
+def _atan_remainder(square: float) -> float:
+    root = math.sqrt(square)
+    return (math.atan(root) / root - 1) / square
+
+
+def _angle(rise: Expr, run: Expr) -> Expr:
+    """Of a point in the first quadrant, other than the origin."""
+    steep = rise > run
+    slope = select(steep, run, rise) / select(steep, rise, run)
+    square = slope * slope
+    angle = fma(slope * square, _polynomial(square, _fit(_atan_remainder, 0.0, 1.0, 8)), slope)
+    return select(steep, math.pi / 2 - angle, angle)
+
+
+@_single_precision
+def atan(x: Expr) -> Expr:
+    return _angle(abs(x), x.like(1)).apply("copysign", x)
+
+
+@_single_precision
+def atan2(rise: Expr, run: Expr) -> Expr:
+    angle = _angle(abs(rise), abs(run))
+    usual = select(run < 0, math.pi - angle, angle).apply("copysign", rise)
+    return rarely(usual.is_nan(), usual, "atan2", rise, run)
+
+
+@_single_precision
+def asin(x: Expr) -> Expr:
+    return _angle(abs(x), ((1 - x) * (1 + x)).apply("sqrt")).apply("copysign", x)
+
+
+@_single_precision
+def acos(x: Expr) -> Expr:
+    angle = _angle(((1 - x) * (1 + x)).apply("sqrt"), abs(x))
+    return select(x < 0, math.pi - angle, angle)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from remx.graph.dtypes import BOOL, is_float
-from remx.kernel import expr
+from remx.kernel import expr, functions
 from remx.kernel.expr import Expr, select
 from remx.primitives.elementwise import Elementwise, where
 
@@ -42,7 +42,7 @@ def _evaluate_divide(a: Any, b: Any) -> Any:
 
 def _lower_fmod(a: Expr, b: Expr) -> Expr:
     if is_float(a.dtype):
-        return expr.call("fmod", a, b)
+        return functions.fmod(a, b)
     return select(b.equals(0), 0, a - _lower_divide(a, b) * b)
 
 

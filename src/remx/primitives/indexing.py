@@ -35,6 +35,9 @@ class Gather(Primitive):
 
     kind = Kind.REINDEX
 
+    def memory_order(self, ndim: int) -> tuple[int, ...]:
+        return tuple(range(ndim))
+
     def infer(self, x: Spec, *indices: Spec) -> Spec:
         return Spec(_selected_shape(x.shape, indices), x.dtype)
 

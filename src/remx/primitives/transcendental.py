@@ -23,7 +23,7 @@ _VECTOR_COST, _LIBRARY_COST = 20, 200
 def _function(
     name: str,
     evaluate: Callable[..., Any],
-    derivative: Callable[..., Any],
+    derivative: Callable[..., Any] | None,
     lower: Callable[..., Expr] | str | None,
     cost: int = _VECTOR_COST,
 ) -> Elementwise:
@@ -54,13 +54,13 @@ def _power_gradients(g: Tensor, y: Tensor, base: Tensor, exponent: Tensor) -> tu
 
 
 sqrt = _function("sqrt", np.sqrt, lambda g, y, x: g / (2 * y), lambda x: x.apply("sqrt"), cost=6)
-cbrt = _function("cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y), "cbrt")
+cbrt = _function("cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y), functions.cbrt)
 exp = _function("exp", np.exp, lambda g, y, x: g * y, functions.exp)
 expm1 = _function("expm1", np.expm1, lambda g, y, x: g * exp(x), functions.expm1)
 log = _function("log", np.log, lambda g, y, x: g / x, functions.log)
 log1p = _function("log1p", np.log1p, lambda g, y, x: g / (1 + x), functions.log1p)
-log2 = _function("log2", np.log2, lambda g, y, x: g / (x * math.log(2)), "log2")
-log10 = _function("log10", np.log10, lambda g, y, x: g / (x * math.log(10)), "log10")
+log2 = _function("log2", np.log2, lambda g, y, x: g / (x * math.log(2)), functions.log2)
+log10 = _function("log10", np.log10, lambda g, y, x: g / (x * math.log(10)), functions.log10)
 sigmoid = _function(
     "sigmoid", _evaluate_sigmoid, lambda g, y, x: g * y * (1 - y), functions.sigmoid
 )
@@ -71,24 +71,28 @@ softplus = _function(
     functions.softplus,
     cost=2 * _VECTOR_COST,
 )
-sin = _function("sin", np.sin, lambda g, y, x: g * cos(x), "sin")
-cos = _function("cos", np.cos, lambda g, y, x: -g * sin(x), "cos")
-tan = _function("tan", np.tan, lambda g, y, x: g * (1 + y * y), "tan")
-arcsin = _function("arcsin", np.arcsin, lambda g, y, x: g / sqrt((1 - x) * (1 + x)), "asin")
-arccos = _function("arccos", np.arccos, lambda g, y, x: -g / sqrt((1 - x) * (1 + x)), "acos")
-arctan = _function("arctan", np.arctan, lambda g, y, x: g / (1 + x * x), "atan")
-sinh = _function("sinh", np.sinh, lambda g, y, x: g * cosh(x), "sinh")
-cosh = _function("cosh", np.cosh, lambda g, y, x: g * sinh(x), "cosh")
+sin = _function("sin", np.sin, lambda g, y, x: g * cos(x), functions.sin)
+cos = _function("cos", np.cos, lambda g, y, x: -g * sin(x), functions.cos)
+tan = _function("tan", np.tan, lambda g, y, x: g * (1 + y * y), functions.tan)
+arcsin = _function("arcsin", np.arcsin, lambda g, y, x: g / sqrt((1 - x) * (1 + x)), functions.asin)
+arccos = _function(
+    "arccos", np.arccos, lambda g, y, x: -g / sqrt((1 - x) * (1 + x)), functions.acos
+)
+arctan = _function("arctan", np.arctan, lambda g, y, x: g / (1 + x * x), functions.atan)
+sinh = _function("sinh", np.sinh, lambda g, y, x: g * cosh(x), functions.sinh)
+cosh = _function("cosh", np.cosh, lambda g, y, x: g * sinh(x), functions.cosh)
 tanh = _function("tanh", np.tanh, lambda g, y, x: g * (1 - y * y), functions.tanh)
-arcsinh = _function("arcsinh", np.arcsinh, lambda g, y, x: g / hypot(x, 1), "asinh")
-arccosh = _function("arccosh", np.arccosh, lambda g, y, x: g / (sqrt(x - 1) * sqrt(x + 1)), "acosh")
-arctanh = _function("arctanh", np.arctanh, lambda g, y, x: g / ((1 - x) * (1 + x)), "atanh")
-hypot = _function("hypot", np.hypot, lambda g, y, a, b: (g * a / y, g * b / y), "hypot")
+arcsinh = _function("arcsinh", np.arcsinh, lambda g, y, x: g / hypot(x, 1), functions.asinh)
+arccosh = _function(
+    "arccosh", np.arccosh, lambda g, y, x: g / (sqrt(x - 1) * sqrt(x + 1)), functions.acosh
+)
+arctanh = _function("arctanh", np.arctanh, lambda g, y, x: g / ((1 - x) * (1 + x)), functions.atanh)
+hypot = _function("hypot", np.hypot, lambda g, y, a, b: (g * a / y, g * b / y), functions.hypot)
 arctan2 = _function(
     "arctan2",
     np.arctan2,
     lambda g, y, a, b: (g * b / (a * a + b * b), -g * a / (a * a + b * b)),
-    "atan2",
+    functions.atan2,
 )
 erf = _function(
     "erf",
@@ -96,13 +100,21 @@ erf = _function(
     lambda g, y, x: g * exp(-x * x) * (2 / math.sqrt(math.pi)),
     functions.erf,
 )
-erfinv = _function(
+_erfinv = _function(
     "erfinv", _special("erfinv"), lambda g, y, x: g * exp(y * y) * (math.sqrt(math.pi) / 2), None
 )
-gamma = _function("gamma", _special("gamma"), lambda g, y, x: g * y * digamma(x), None)
+gamma = _function("gamma", _special("gamma"), lambda g, y, x: g * y * digamma(x), "tgamma")
 gammaln = _function("gammaln", _special("gammaln"), lambda g, y, x: g * digamma(x), "lgamma")
 digamma = _function("digamma", _special("digamma"), lambda g, y, x: g * _polygamma(1)(x), None)
-_power = _function("power", np.power, _power_gradients, "pow")
+_power = _function("power", np.power, _power_gradients, functions.pow)
+
+
+_single_erfinv = _function("erfinv", _erfinv.function, _erfinv.derivative, functions.erfinv)
+
+
+def erfinv(x: Tensor) -> Tensor:
+    """There is no kernel for float64."""
+    return (_erfinv if working_dtype(x.dtype).itemsize == 8 else _single_erfinv)(x)
 
 
 @cache

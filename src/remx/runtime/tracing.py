@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import remx.primitives as P
 from remx.autodiff import gradients
+from remx.autodiff.scan import trim_scans
 from remx.graph import Kind, Primitive, Program, Spec
 from remx.graph.dtypes import FLOAT64
 from remx.kernel.expr import Expr, Operand
@@ -66,15 +67,17 @@ def trace(body: Body, setting: Setting, specs: Sequence[Spec], stable: frozenset
             wanted = [x for x, wants in zip(arrays, setting.wanted) if wants]
             results = gradients(outputs, heads, wanted)
     updated = tuple(number for number, x in enumerate(arrays) if x in state.updates)
+    outputs += [state.updates[arrays[number]] for number in updated]
+    roots = trim_scans([*outputs, *results])
     program = Program(
         inputs=[
             *arrays,
             *([vector] if scalars else []),
             *([] if state.key is None else [state.key]),
         ],
-        outputs=[*outputs, *(state.updates[arrays[number]] for number in updated)],
+        outputs=roots[: len(outputs)],
         heads=heads,
-        gradients=results,
+        gradients=roots[len(outputs) :],
         stable=frozenset() if setting.wanted else stable - set(updated),
     )
     return Traced(program, updated, state.key is not None)

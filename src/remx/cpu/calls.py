@@ -1,0 +1,89 @@
+"""The tables that the native scheduler runs: a stage's steps at given sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from remx.cpu.evaluation import BoundEvaluation
+from remx.cpu.launch import Launch, Split
+from remx.cpu.machine_code import Code
+from remx.cpu.scheduler import STEP_WORDS
+from remx.cpu.steps import Step
+from remx.cpu.sweeps import Place, Repeat
+from remx.graph import Binding
+from remx.kernel.kernels import Buffer
+
+_WORTH_WAKING = 150_000  # Cycles.
+_LONGEST_CALL = 1_000_000_000  # Then Python gets a turn, so that Ctrl-C is heard.
+
+
+@dataclass(slots=True)
+class NativeCall:
+    """Steps that run in one call. They lie between two addresses, once the table is made."""
+
+    start: int
+    end: int = 0
+    work: int = 0
+    shared_work: int = 0
+    parallel: bool = False
+
+
+class Calls:
+    """`calls` lists native calls and evaluations. The former point into this object's table."""
+
+    def __init__(
+        self,
+        steps: Iterable[Step],
+        places: dict[Buffer, Place],
+        codes: dict[int, Code],
+        binding: Binding,
+        threads: int,
+    ) -> None:
+        self.calls: list[Any] = []
+        self._codes, self._binding, self._threads = codes, binding, threads
+        self._splits: dict[int, tuple[Split, list[int]]] = {}
+        self._heads: list[int] = []
+        self._arguments: list[int] = []
+        self._add(steps, places)
+        count = len(self._heads)
+        self._table = np.array(self._heads + self._arguments, np.int64)
+        del self._heads, self._arguments, self._splits
+        address = self._table.ctypes.data
+        self._table[2:count:STEP_WORDS] = address + 8 * (count + self._table[2:count:STEP_WORDS])
+        for call in self.calls:
+            if isinstance(call, NativeCall):
+                call.start, call.end = address + 8 * call.start, address + 8 * call.end
+                call.parallel = call.shared_work >= _WORTH_WAKING
+
+    def _add(self, steps: Iterable[Step], places: dict[Buffer, Place]) -> None:
+        for step in steps:
+            if isinstance(step, Launch):
+                self._launch(step, places)
+            elif isinstance(step, Repeat):
+                for turn, own in enumerate(step.turns(self._binding, places)):
+                    self._add(step.each if turn else (*step.once, *step.each), own)
+            else:
+                self.calls.append(BoundEvaluation(step, self._binding, places))
+
+    def _launch(self, launch: Launch, places: dict[Buffer, Place]) -> None:
+        if id(launch) not in self._splits:
+            split = launch.split(self._binding, self._threads)
+            self._splits[id(launch)] = (
+                split,
+                [*map(self._binding, launch.parameters), *split.parameters],
+            )
+        split, parameters = self._splits[id(launch)]
+        call = self.calls[-1] if self.calls else None
+        if not isinstance(call, NativeCall) or call.work > _LONGEST_CALL:
+            self.calls.append(call := NativeCall(len(self._heads)))
+        self._heads += [self._codes[id(launch)].address, split.tasks, len(self._arguments)]
+        for buffer in launch.buffers:
+            self._arguments += places[buffer]
+        self._arguments += parameters
+        call.end = len(self._heads)
+        call.work += split.work
+        call.shared_work += split.work * (split.tasks > 1)
