@@ -27,7 +27,7 @@ class CachedOp:
     ) -> None:
         entries, by_name = _one_variable_per_name(outputs.handle)
         names = [str(x.name) for x in inputs]
-        nodes = [by_name.pop(name, None) or OperatorNode(None, name) for name in names]
+        nodes = [by_name.pop(name, OperatorNode(None, name)) for name in names]
         if unknown := [name for name in by_name if name not in params]:
             raise AssertionError(
                 f"The graph has variables that are neither inputs nor parameters: "

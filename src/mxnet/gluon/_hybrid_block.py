@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mxnet import ndarray, symbol
+from mxnet.context import current_context
 from mxnet.gluon._block import Block
 from mxnet.gluon._cached_op import CachedOp
 from mxnet.gluon._nesting import _flatten, _regroup, first_tensor, same_inputs
@@ -161,7 +162,7 @@ class HybridBlock(Block):
         }
         params = self._graph_params()
         if attribute == "shape":
-            given |= {n: p.shape for n, p in params.items() if n in names and p._data is not None}
+            given |= {n: p.shape for n, p in params.items() if n in names and p.shape}
         arguments, _, auxiliaries = getattr(outputs, method)(**given)
         for name, value in zip(names, [*arguments, *auxiliaries]):
             if name in params and value:
@@ -215,9 +216,10 @@ class HybridBlock(Block):
             return self.hybrid_forward(symbol, *args, **params)
 
     def _forward_arrays(self, first: NDArray, args: Sequence[Any]) -> Any:
-        if not self._reg_params:
-            return self.hybrid_forward(ndarray, *args)
-        ctx = first.context
+        ctx, current = first._device._results, current_context()
+        if ctx is not current and ctx != current:
+            with ctx:  # Arrays that `hybrid_forward` creates belong with its inputs.
+                return self._forward_arrays(first, args)
         try:
             params = {name: param.data(ctx) for name, param in self._reg_params.items()}
         except DeferredInitializationError:

@@ -44,7 +44,8 @@ def load(network: Block, prefix: Path) -> None:
     structure_file, values_file = (f"{os.fspath(prefix)}-model.{x}" for x in ("json", "params"))
     with open(structure_file, "rb") as file:
         tree = json.load(file)
-    params, hybridized = {}, []
+    params: dict[str, Any] = {}
+    hybridized = []
     numbers, pending = itertools.count(), [(network, tree, "")]
     while pending:
         block, parent, path = pending.pop()

@@ -33,9 +33,9 @@ def summarize(network: Any, inputs: Sequence[Any]) -> str:
 
     with ExitStack() as hooks:
         for block in dict.fromkeys(network._walk()):
-            if getattr(block, "_active", False):
+            if getattr(block, "_active", False) and block._children:
                 raise AssertionError(
-                    f"'{block.name}' is hybridized: call summary before hybridize()"
+                    f"'{block.name}' is hybridized, which hides its layers: call summary first"
                 )
             if not isinstance(block, Sequential | HybridSequential):
                 hooks.enter_context(block.register_forward_hook(add_row))

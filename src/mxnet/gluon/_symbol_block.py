@@ -17,6 +17,8 @@ from mxnet.symbol import Symbol
 from remx.errors import MXNetError, MXNetValueError
 from remx.operators.graph import variables
 
+_ROW_SPARSE = "1"
+
 
 class SymbolBlock(HybridBlock):
     """Computes `outputs` from the variables `inputs`. All other variables become parameters.
@@ -37,6 +39,9 @@ class SymbolBlock(HybridBlock):
             if x.get_children() is not None:
                 raise AssertionError(f"The inputs must be variables, and {x} is not one")
         graph = symbol.Group([x for x in results if x is not None])
+        for node in variables(graph.handle):
+            if node.attrs.get("__storage_type__") == _ROW_SPARSE:
+                raise AssertionError(f"A SymbolBlock cannot hold the row_sparse '{node.name}'")
         self._cached_graph = given, graph
         self._create_parameters(given, graph)
 
@@ -57,7 +62,7 @@ class SymbolBlock(HybridBlock):
                     dtype=dtype or np.float32,
                     allow_deferred_init=True,
                 )
-        common = len(os.path.commonprefix(list(self.params)))
+        common = len(os.path.commonprefix(list(self.params)))  # noqa: RUF071
         self._reg_params = {name[common:]: param for name, param in self.params.items()}
 
     @staticmethod

@@ -211,7 +211,7 @@ def _divergence_terms(F: Any, log_p: Any, label: Any) -> Any:
 
 
 class KLDivLoss(Loss):
-    """The mean of `label * (log(label) - pred)`.
+    """The sum of `label * (log(label) - pred)` over each sample.
 
     `pred` holds log-probabilities if `from_logits`, and else scores for a softmax along `axis`.
     """
@@ -229,7 +229,8 @@ class KLDivLoss(Loss):
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         log_p = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
-        return self._sample_means(F, _divergence_terms(F, log_p, label), sample_weight)
+        terms = _apply_weighting(F, _divergence_terms(F, log_p, label), self._weight, sample_weight)
+        return F.sum(terms, axis=self._batch_axis, exclude=True)
 
 
 class CTCLoss(Loss):

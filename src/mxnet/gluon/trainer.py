@@ -86,7 +86,6 @@ class Trainer:
                     f"Parameter '{param.name}' cannot be replaced while a distributed kvstore "
                     "updates it. Set it before the first step, or pass update_on_kvstore=False"
                 )
-            self._updaters = [self._kvstore._updater]  # Its states pass to the next store.
             self._reset_kvstore()
 
     def _init_kvstore(self) -> None:
@@ -107,8 +106,8 @@ class Trainer:
             self._distributed = "dist" in store.type
             if on_store:
                 store.set_optimizer(self._optimizer)
-                if not self._distributed:
-                    store._updater = self._updaters[0]
+                if isinstance(store, kvs.KVStore) and not self._distributed:
+                    store._set_updater(self._updaters[0])  # Its states outlive the store.
             self._kvstore, self._update_on_kvstore = store, on_store
         self._kv_initialized = True
 
@@ -148,8 +147,9 @@ class Trainer:
         self._check_and_rescale_grad(self._scale / batch_size)
         if self._params_to_init:
             self._init_params()
-        if self._kvstore is not None and not self._update_on_kvstore:
-            self._allreduce_grads()
+        if self._kvstore is not None:  # Refuse before the sums overwrite the gradients.
+            self._fresh_indices(ignore_stale_grad)
+        self._allreduce_grads()
         self._update(ignore_stale_grad)
 
     def allreduce_grads(self) -> None:
@@ -178,7 +178,7 @@ class Trainer:
         self._optimizer.rescale_grad = scale
 
     def _allreduce_grads(self) -> None:
-        if self._kvstore is not None:
+        if self._kvstore is not None and not self._update_on_kvstore:
             for index, param in enumerate(self._params):
                 if param._grad is not None:
                     self._kvstore.pushpull(index, param._grad, priority=-index)
@@ -194,7 +194,7 @@ class Trainer:
         except TypeError:  # A parameter has no values yet.
             all_fresh = False
         if not all_fresh:
-            indices = [index for index in indices if self._is_fresh(index, ignore_stale_grad)]
+            indices = self._fresh_indices(ignore_stale_grad)
             params = [self._params[index] for index in indices]
             variables = [x._source[0] for param in params for x in param._data]
 
@@ -210,11 +210,15 @@ class Trainer:
         for variable in variables:
             variable.fresh = False
 
-    def _is_fresh(self, index: int, ignore_stale_grad: bool) -> bool:
-        param = self._params[index]
-        if param._data is None and ignore_stale_grad:
+    def _fresh_indices(self, ignore_stale_grad: bool) -> list[int]:
+        numbered = enumerate(self._params)
+        return [index for index, param in numbered if self._is_fresh(param, ignore_stale_grad)]
+
+    @staticmethod
+    def _is_fresh(param: Parameter, ignore_stale_grad: bool) -> bool:
+        if param._grad_req == "null" or (param._data is None and ignore_stale_grad):
             return False
-        stale = [x for x in param.list_data() if not x._source[0].fresh]
+        stale = [x for x in param.list_data() if not x._fresh_grad]
         if not stale:
             return True
         if not ignore_stale_grad:

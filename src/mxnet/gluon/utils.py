@@ -6,6 +6,7 @@ import math
 import os
 import warnings
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import remx.primitives as P
@@ -32,7 +33,7 @@ replace_file = os.replace
 def split_data(
     data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
-    """Cut `data` into `num_slice` parts along `batch_axis`.
+    """Cut `data` into `num_slice` parts along `batch_axis`. They may be views of it.
 
     Without `even_split` the parts may differ in size by one.
     """
@@ -44,10 +45,8 @@ def split_data(
         )
     share, extra = divmod(size, num_slice)
     edges = [part * share + min(part, extra) for part in range(num_slice + 1)]
-    return [
-        ndarray.slice_axis(data, axis=batch_axis, begin=begin, end=end)
-        for begin, end in zip(edges, edges[1:])  # noqa: RUF007
-    ]
+    before = (slice(None),) * (batch_axis % data.ndim)
+    return [data[(*before, slice(begin, end))] for begin, end in pairwise(edges)]
 
 
 def split_and_load(

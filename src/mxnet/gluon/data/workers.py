@@ -53,9 +53,10 @@ class Workers:
     def __init__(self, fetch: Fetch, count: int, threads: bool, timeout: float) -> None:
         processes = [_Process(fetch, timeout) for _ in range(count * (CAN_FORK and not threads))]
         # A thread either loads batches itself, or waits for one process and unpacks its answers.
+        jobs: list[Fetch] = [process.fetch for process in processes]
         lanes = [
             (ThreadPoolExecutor(1, "DataLoader", _adopt_mode, (MODE.numpy_shape,)), work)
-            for work in [process.fetch for process in processes] or [fetch] * count
+            for work in jobs or [fetch] * count
         ]
         self._turns = itertools.cycle(lanes)
         self.close = weakref.finalize(self, _stop, [lane for lane, _ in lanes], processes)

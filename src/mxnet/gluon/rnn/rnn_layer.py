@@ -110,7 +110,7 @@ class _RNNLayer(HybridBlock):
             for layer in range(self._num_layers):
                 if layer and self._dropout:
                     stack.add(rnn_cell.DropoutCell(self._dropout))
-                cells = [cell(f"{side}{layer}_") for side in "lr"[: self._dir]]
+                cells: Any = [cell(f"{side}{layer}_") for side in "lr"[: self._dir]]
                 stack.add(rnn_cell.BidirectionalCell(*cells) if self._dir == 2 else cells[0])
         return stack
 
