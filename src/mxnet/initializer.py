@@ -71,6 +71,16 @@ class Initializer:
         self._kwargs = kwargs
         self._print_func: Callable[[NDArray], str] = _root_mean_square
 
+    def __eq__(self, other: object) -> bool:
+        """Blocks may share a parameter if their initializers are of one kind and configuration."""
+        if not isinstance(other, Initializer) or type(other) is not type(self):
+            return False
+        mine, theirs = ({k: _plain(v) for k, v in x._kwargs.items()} for x in (self, other))
+        return mine == theirs
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
     def set_verbosity(
         self, verbose: bool = False, print_func: Callable[[NDArray], str] | None = None
     ) -> Self:
