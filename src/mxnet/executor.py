@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -202,7 +203,9 @@ class Executor:
             out_grads = [out_grads.get(name) for name in self._symbol.list_outputs()]
         heads = [] if out_grads is None else list(_as_list(out_grads))
         if len(heads) > len(outputs):
-            raise MXNetValueError(f"out_grads has {len(heads)} arrays, for {len(outputs)} outputs")
+            problem = f"out_grads has {len(heads)} arrays, for {len(outputs)} outputs"
+            warnings.warn(f"{problem}; the others are unused", stacklevel=3)
+            del heads[len(outputs) :]
         heads += [None] * (len(outputs) - len(heads))
         for number, (head, output) in enumerate(zip(heads, outputs)):
             spec = output._spec

@@ -54,7 +54,7 @@ class InitDesc(str):
 
 
 def _root_mean_square(array: NDArray) -> str:
-    return str(np.sqrt(np.mean(np.square(array.asnumpy(), dtype=np.float64))))
+    return str(np.sqrt(np.mean(np.square(np.asarray(array), dtype=np.float64))))
 
 
 class Initializer:
@@ -158,7 +158,7 @@ class Initializer:
 
 
 def _plain(value: Any) -> Any:
-    value = value.asnumpy() if isinstance(value, NDArray) else value
+    value = np.asarray(value) if isinstance(value, NDArray) else value
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,14 +17,16 @@ from remx.errors import MXNetError
 from remx.graph import Spec
 from remx.graph.dtypes import DType
 from remx.operators import OPERATORS, find
-from remx.operators.attributes import parse_dtype
+from remx.operators.attributes import parse_dtype, type_name
 from remx.operators.custom import DEFINITIONS, Values
 from remx.operators.graph.inference import from_mxnet, to_mxnet
+from remx.operators.schema import REQUIRED
 from remx.operators.solver import PartialShape
 from remx.runtime.array import copied
 
 Prop = TypeVar("Prop", bound=type)
 Arrays = list[NDArray]
+_op_numbers = itertools.count()
 
 
 class CustomOp:
@@ -112,6 +115,85 @@ def register(reg_name: str) -> Callable[[Prop], Prop]:
     return record
 
 
+class PythonOp:
+    """The interface from before CustomOp: one object describes an operator and computes it.
+
+    It is the identity until `forward` and `backward` are overridden.
+    """
+
+    def __init__(self, need_top_grad: bool = True) -> None:
+        self.need_top_grad_ = need_top_grad
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.get_symbol(*args, **kwargs)
+
+    def get_symbol(self, *args: Any, **kwargs: Any) -> Any:
+        """A symbol that applies this object to the given symbols, in this process only."""
+        from mxnet import symbol
+
+        op_type = f"{type(self).__name__}#{next(_op_numbers)}"
+        DEFINITIONS[op_type] = partial(_Definition, op_type, partial(_PythonOpAdapter, self))
+        return vars(symbol)["Custom"](*args, op_type=op_type, **kwargs)
+
+    def forward(self, in_data: list[Any], out_data: list[Any]) -> None:
+        """Write the outputs into the arrays of `out_data`."""
+        out_data[0][:] = in_data[0]
+
+    def backward(
+        self, out_grad: list[Any], in_data: list[Any], out_data: list[Any], in_grad: list[Any]
+    ) -> None:
+        """Write the gradients of the arguments into the arrays of `in_grad`."""
+        in_grad[0][:] = out_grad[0] if self.need_top_grad() else 1
+
+    def infer_shape(self, in_shape: list[Any]) -> Sequence[Any]:
+        """From the arguments' shapes, list those of the arguments and of the outputs."""
+        return in_shape, in_shape[:1]
+
+    def list_arguments(self) -> Sequence[str]:
+        return ["data"]
+
+    def list_outputs(self) -> Sequence[str]:
+        return ["output"]
+
+    def need_top_grad(self) -> bool:
+        """False for a loss, whose backward pass does not read `out_grad`."""
+        return self.need_top_grad_
+
+
+class NumpyOp(PythonOp):
+    """A PythonOp whose `forward` and `backward` get NumPy arrays."""
+
+
+class NDArrayOp(PythonOp):
+    """A PythonOp whose `forward` and `backward` get NDArrays."""
+
+    declare_backward_dependency = CustomOpProp.declare_backward_dependency
+
+
+class _PythonOpAdapter(CustomOp, CustomOpProp):
+    def __init__(self, op: PythonOp) -> None:
+        super().__init__(op.need_top_grad())
+        self.op = op
+        for method in "list_arguments", "list_outputs", "infer_shape":
+            setattr(self, method, getattr(op, method))
+
+    def create_operator(self, *_: Any, **__: Any) -> CustomOp:
+        return self
+
+    def forward(
+        self, is_train: bool, req: list[str], in_data: Arrays, out_data: Arrays, aux: Arrays
+    ) -> None:
+        self.op.forward(**self._offered(in_data=in_data, out_data=out_data))
+
+    def backward(self, req: list[str], aux: Arrays, **groups: Arrays) -> None:  # type: ignore[override]
+        self.op.backward(**self._offered(**groups))
+
+    def _offered(self, **groups: Arrays) -> dict[str, list[Any]]:
+        if not isinstance(self.op, NumpyOp):
+            return groups
+        return {name: [x._expose() for x in arrays] for name, arrays in groups.items()}
+
+
 class OperatorArguments(NamedTuple):
     narg: int
     names: list[str]
@@ -129,7 +211,9 @@ def get_operator_arguments(op_name: str) -> OperatorArguments:
     types = {slot.name: "NDArray-or-Symbol" for slot in schema.inputs}
     if schema.variadic:
         types[schema.variadic.name] = "NDArray-or-Symbol[]"
-    types |= {slot.name: str(slot.annotation) for slot in schema.attributes.values()}
+    for slot in schema.attributes.values():
+        need = "required" if slot.default is REQUIRED else f"optional, default={slot.default!r}"
+        types[slot.name] = f"{type_name(slot.annotation)}, {need}"
     public = [name for name in types if not name.startswith("_")]
     return OperatorArguments(len(public), public, [types[name] for name in public])
 
@@ -147,7 +231,7 @@ def _user_code(name: str, method: str, training: bool = False) -> Iterator[None]
 class _Definition:
     """A CustomOpProp as the engine sees it."""
 
-    def __init__(self, name: str, prop_class: type, options: dict[str, str]) -> None:
+    def __init__(self, name: str, prop_class: Callable[..., Any], options: dict[str, str]) -> None:
         with _user_code(name, "the constructor"):
             self.name, self.prop = name, prop_class(**options)
             self.arguments = list(self.prop.list_arguments())
@@ -208,7 +292,7 @@ class _Instance:
                 out_data=outputs[:],
                 aux=states[:],
             )
-            return [x.asnumpy() for x in (*outputs, *states)]
+            return [np.array(x) for x in (*outputs, *states)]
 
     def backward(self, heads: Values, arguments: Values, results: Values) -> Values:
         gradients = [full(x.shape, 0, dtype=x.dtype) for x in arguments]
@@ -221,4 +305,4 @@ class _Instance:
                 in_grad=gradients[:],
                 aux=_lent(results[len(heads) :]),
             )
-            return [x.asnumpy() for x in gradients]
+            return [np.array(x) for x in gradients]

@@ -17,6 +17,8 @@ from remx.runtime import MODE, Array, Function, pending_failures
 from remx.runtime.array import copied
 
 COPY = Function(lambda x: (x,))
+# NumPy has no bfloat16 of its own, so MXNet hands over the bits in a record.
+_BFLOAT16_BITS = np.dtype([("bfloat16", "<u2")])
 _dtypes: dict[Any, DType] = {None: FLOAT32}
 
 
@@ -54,6 +56,8 @@ def numpy_values(source: Any, dtype: DType | None = None) -> np.ndarray:
         ) from None
     if values.dtype.kind not in "biufV":
         raise MXNetTypeError(f"the values must be real numbers, not {source!r:.100}")
+    if values.dtype.names and values.dtype == _BFLOAT16_BITS:
+        values = values.view(parse_dtype("bfloat16"))
     if dtype is None or values.dtype == dtype:
         return values
     return np.asarray(MODE.quietly(convert, values, dtype))
@@ -61,9 +65,13 @@ def numpy_values(source: Any, dtype: DType | None = None) -> np.ndarray:
 
 class Conversion(Array):
     def asnumpy(self) -> np.ndarray:
-        """A copy of the values. An error in computing them is raised here."""
+        """A copy of the values. An error in computing them is raised here.
+
+        bfloat16 comes as records of its bits; `numpy.asarray(x)` gives numbers.
+        """
         data = self._read()
-        return data.copy() if data.size < SMALL else copied(data)
+        data = data.copy() if data.size < SMALL else copied(data)
+        return data.view(_BFLOAT16_BITS) if data.dtype.kind == "V" else data
 
     def asscalar(self) -> Any:
         """The only element, as a NumPy scalar."""
@@ -83,7 +91,7 @@ class Conversion(Array):
         return int(self.asscalar())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        data = self._expose() if copy is False else self.asnumpy()
+        data = self._expose() if copy is False else copied(self._read())
         return data if dtype is None else data.astype(dtype, copy=False)
 
     def astype(self, dtype: Any, copy: bool = True) -> Self:

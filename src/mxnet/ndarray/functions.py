@@ -78,7 +78,7 @@ def histogram(a: NDArray, bins: Any = 10, range: tuple[float, float] | None = No
     reaches from the least value to the greatest.
     """
     if range is None and isinstance(bins, integer_types):
-        return tuple(array(part, a.context) for part in np.histogram(a.asnumpy(), int(bins)))
+        return tuple(array(part, a.context) for part in np.histogram(np.asarray(a), int(bins)))
     return wrappers.histogram(a, bins, range)
 
 

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from mxnet.ndarray.conversion import numpy_values
+
 __all__ = [
     "almost_equal", "assert_allclose", "assert_almost_equal", "assert_almost_equal_ignore_nan",
     "assert_almost_equal_with_err", "checkShapes", "compare_ndarray_tuple", "default_atols",
@@ -19,7 +21,8 @@ _EXACT = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"
 
 
 def as_numpy(data: Any) -> np.ndarray:
-    return np.asarray(data.asnumpy() if hasattr(data, "asnumpy") else data)
+    values = np.asarray(data.asnumpy() if hasattr(data, "asnumpy") else data)
+    return numpy_values(values) if values.dtype.names == ("bfloat16",) else values
 
 
 def _for_floats(*values: float) -> dict[np.dtype[Any], float]:

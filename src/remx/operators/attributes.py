@@ -199,6 +199,24 @@ def parser_for(annotation: Any) -> Parser:
     return _SIMPLE[origin or annotation]
 
 
+_TYPE_NAMES: dict[Any, str] = {bool: "boolean", str: "string", Any: "number", NoneType: "None"}
+
+
+def type_name(annotation: Any) -> str:
+    """An attribute's type in the words of MXNet's operator reference."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return type_name(arguments[0])
+    if origin in (Union, UnionType):
+        return " or ".join(map(type_name, arguments))
+    if origin is tuple:
+        item = type_name(arguments[0])
+        return "Shape(tuple)" if item == "int" else f"tuple of <{item}>"
+    if origin is Literal:
+        return "{" + ", ".join(sorted(map(repr, arguments))) + "}"
+    return _TYPE_NAMES.get(annotation) or (origin or annotation).__name__
+
+
 def is_run_time(annotation: Any) -> bool:
     return AtRunTime in getattr(annotation, "__metadata__", ())
 

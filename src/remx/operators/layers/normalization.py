@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
+from remx.graph import product
 from remx.graph.dtypes import DType, working_dtype
 from remx.operators.attributes import Count, Ints
 from remx.operators.registry import operator
 from remx.operators.schema import Attributes, Init, Mutable
 from remx.operators.solver import UNKNOWN, Shapes, Solver, like_first
+from remx.operators.tensor.classic import reduced
 from remx.primitives import Tensor
-from remx.runtime import MODE
 
 _MovingMean: TypeAlias = Annotated[Tensor, Mutable, Init('["zero", {}]')]
 _MovingVariance: TypeAlias = Annotated[Tensor, Mutable, Init('["one", {}]')]
@@ -23,23 +24,32 @@ def _moments(x: Tensor, axes: Iterable[int] | None) -> tuple[Tensor, Tensor]:
     return mean, P.mean((x - mean) ** 2, axes, keepdims=True)
 
 
-def _standardize(x: Tensor, axes: Iterable[int], eps: float) -> tuple[Tensor, Tensor, Tensor]:
-    """`x` brought to mean 0 and variance 1, and its former mean and variance."""
-    x, axes = P.widen(x), tuple(axes)
+def _vectors(x: Tensor, axis: int, *vectors: Tensor) -> list[Tensor]:
+    return [P.along(vector.astype(x.dtype), axis, x.ndim) for vector in vectors]
+
+
+def _normalize(
+    data: Tensor, axes: Iterable[int], eps: float, gamma: Tensor, beta: Tensor, axis: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Standardize over `axes`, then scale and shift along `axis`. Also give mean and variance."""
+    x, axes = P.widen(data), P.normalize_axes(axes, data.ndim)
+    gamma, beta = _vectors(x, axis, gamma, beta)
     mean, variance = _moments(x, axes)
-    scale = 1 / P.sqrt(variance + eps)
+    scale, count = 1 / P.sqrt(variance + eps), product(x.shape[each] for each in axes)
+    standard = (x - mean) * scale
+    factors_out = axis % x.ndim not in axes  # Then gamma is one number for each mean.
 
-    def gradient(grad: Tensor, result: Tensor) -> list[Tensor]:
-        # Both means come from one pass over the data; the chain rule alone would take two.
-        drift, stretch = P.mean(grad, axes, True), P.mean(grad * result, axes, True)
-        return [(grad - drift - result * stretch) * scale]
+    def gradient(grad: Tensor, _: Tensor) -> list[Tensor]:
+        # Both sums come from one pass over the data; the chain rule alone would take two.
+        inner = grad if factors_out else grad * gamma
+        drift, stretch = (P.reduce_sum(term, axes, True) for term in (inner, inner * standard))
+        centred = inner - drift / count - standard * (stretch / count)
+        if factors_out:
+            return [centred * (scale * gamma), stretch, drift]
+        return [centred * scale, grad * standard, grad]
 
-    return P.custom_gradient((x - mean) * scale, [x], gradient), mean, variance
-
-
-def _affine(x: Tensor, gamma: Tensor, beta: Tensor, axis: int) -> Tensor:
-    gamma, beta = (P.along(v.astype(x.dtype), axis, x.ndim) for v in (gamma, beta))
-    return x * gamma + beta
+    result = (x - mean) * (scale * gamma) + beta if factors_out else standard * gamma + beta
+    return P.custom_gradient(result, [x, gamma, beta], gradient), mean, variance
 
 
 def _with_statistics(*names: str) -> Any:
@@ -101,6 +111,24 @@ def batch_norm(
     """
     if min_calib_range is not None or max_calib_range is not None:
         raise MXNetValueError("min_calib_range and max_calib_range apply only to quantized data")
+    inputs = data, gamma, beta, moving_mean, moving_var
+    y, mean, variance = _normalize_batch(*inputs, eps, momentum, fix_gamma, use_global_stats, axis)
+    return (y, mean, 1 / P.sqrt(variance + eps)) if output_mean_var else (y,)
+
+
+def _normalize_batch(
+    data: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    moving_mean: Tensor,
+    moving_var: Tensor,
+    eps: float,
+    momentum: float,
+    fix_gamma: bool,
+    use_global_stats: bool,
+    axis: int,
+) -> tuple[Tensor, ...]:
+    """The result, and the mean and the variance that it was standardized with."""
     x, trace = P.widen(data), P.current_trace()
     axis = P.normalize_axis(axis, x.ndim)
     gamma = P.ones_like(gamma) if fix_gamma else gamma
@@ -108,18 +136,18 @@ def batch_norm(
         P.stop_gradient(P.latest(state)).astype(x.dtype) for state in (moving_mean, moving_var)
     ]
     if trace.training and not use_global_stats:
-        standard, *batch = _standardize(x, (i for i in range(x.ndim) if i != axis), eps)
+        others = [each for each in range(x.ndim) if each != axis]
+        result, *batch = _normalize(x, others, eps, gamma, beta, axis)
         mean, variance = (statistic.reshape(gamma.shape) for statistic in batch)
-        result = _affine(standard, gamma, beta, axis)
         if trace.learning and x.size:
             for state, old, new in zip((moving_mean, moving_var), moving, (mean, variance)):
                 P.update(state, old * momentum + new * (1 - momentum))
     else:
         mean, variance = moving
         scale = gamma.astype(x.dtype) / P.sqrt(variance + eps)
-        result = _affine(x, scale, beta.astype(x.dtype) - mean * scale, axis)
-    result = result.astype(data.dtype)
-    return (result, mean, 1 / P.sqrt(variance + eps)) if output_mean_var else (result,)
+        scale, shift = _vectors(x, axis, scale, beta.astype(x.dtype) - mean * scale)
+        result = x * scale + shift
+    return result.astype(data.dtype), mean, variance
 
 
 _batch_norm_operator("BatchNorm_v1")(batch_norm.body)
@@ -143,18 +171,13 @@ def sync_batch_norm(
 ) -> tuple[Tensor, ...]:
     """`BatchNorm` with statistics shared by `ndev` devices under the name `key`.
 
-    Training is limited to one device.
+    Training is limited to one device. `output_mean_var` also gives the mean and the variance.
     """
     if ndev > 1 and P.current_trace().training and not use_global_stats:
         raise MXNetValueError(f"ndev is {ndev}, but statistics cannot be shared between devices")
-    return batch_norm(
-        *(data, gamma, beta, moving_mean, moving_var),
-        eps=eps,
-        momentum=momentum,
-        fix_gamma=fix_gamma,
-        use_global_stats=use_global_stats,
-        output_mean_var=output_mean_var,
-    )
+    inputs = data, gamma, beta, moving_mean, moving_var
+    results = _normalize_batch(*inputs, eps, momentum, fix_gamma, use_global_stats, axis=1)
+    return results if output_mean_var else results[:1]
 
 
 @_batch_norm_operator("_contrib_BatchNormWithReLU")
@@ -185,16 +208,15 @@ def layer_norm(
 
     `output_mean_var` also gives the mean and the standard deviation.
     """
-    standard, mean, variance = _standardize(data, [axis], eps)
-    results = _affine(standard, gamma, beta, axis), mean, P.sqrt(variance + eps)
+    result, mean, variance = _normalize(data, [axis], eps, gamma, beta, axis)
+    results = result, mean, P.sqrt(variance + eps)
     return tuple(x.astype(data.dtype) for x in results[: 3 if output_mean_var else 1])
 
 
 @operator("InstanceNorm", hidden=3, constraints=_per_channel)
 def instance_norm(data: Tensor, gamma: Tensor, beta: Tensor, *, eps: float = 1e-3) -> Tensor:
     """Standardize each channel of each sample, then scale by `gamma` and shift by `beta`."""
-    standard = _standardize(data, range(2, data.ndim), eps)[0]
-    return _affine(standard, gamma, beta, 1).astype(data.dtype)
+    return _normalize(data, range(2, data.ndim), eps, gamma, beta, 1)[0].astype(data.dtype)
 
 
 @operator("GroupNorm", outputs=_with_statistics("mean", "std"), hidden=3)
@@ -213,8 +235,8 @@ def group_norm(
     """
     batch, channels, *space = data.shape
     groups = data.reshape(batch, num_groups, channels // num_groups, *space)
-    standard, mean, variance = _standardize(groups, range(2, groups.ndim), eps)
-    results = [_affine(standard, gamma, beta, 1).reshape(data.shape)]
+    result, mean, variance = _normalize(groups, range(2, groups.ndim), eps, gamma, beta, 1)
+    results = [result.reshape(data.shape)]
     if output_mean_var:
         results += [x.reshape(batch, num_groups) for x in (mean, P.sqrt(variance + eps))]
     return tuple(x.astype(data.dtype) for x in results)
@@ -262,4 +284,4 @@ def moments(data: Tensor, *, axes: Ints | None = None, keepdims: bool = False) -
     results = [x.astype(data.dtype) for x in _moments(P.widen(data), axes or None)]
     if not keepdims:
         results = [P.drop_axes(x, axes or range(x.ndim)) for x in results]
-    return [x if x.ndim or MODE.numpy_shape else x.reshape(1) for x in results]
+    return [reduced(x) for x in results]

@@ -8,7 +8,7 @@ from remx.graph import Dim
 from remx.graph.dtypes import INT64
 from remx.operators.linalg.shapes import square
 from remx.operators.registry import operator
-from remx.operators.tensor.classic import classic
+from remx.operators.tensor.classic import reduced
 from remx.primitives import Tensor
 
 
@@ -47,7 +47,7 @@ def makediag(A: Tensor, *, offset: int = 0) -> Tensor:
 @operator("_linalg_sumlogdiag", "linalg_sumlogdiag", constraints=square)
 def sumlogdiag(A: Tensor) -> Tensor:
     """The sum of the logarithms of each square matrix's diagonal."""
-    return classic(P.reduce_sum(P.log(extractdiag(A)), -1))
+    return reduced(P.reduce_sum(P.log(extractdiag(A)), -1))
 
 
 def _packing(size: Dim, offset: int, lower: bool) -> tuple[Tensor, Tensor]:

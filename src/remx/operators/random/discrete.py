@@ -12,7 +12,7 @@ from remx.operators.attributes import Count, Scalar
 from remx.operators.random.distributions import Sizes
 from remx.operators.registry import operator
 from remx.operators.solver import like_first
-from remx.operators.tensor.classic import classic_shape
+from remx.operators.tensor.classic import reduced_shape
 from remx.operators.tensor.creation import as_declared, settled
 from remx.primitives import Tensor, sampling
 
@@ -65,7 +65,7 @@ def multinomial(
         raise MXNetValueError(f"{dtype} cannot number {classes} classes; choose a wider dtype")
     weights = data.reshape(product(batch), classes)
     drawn = sampling.categorical(weights, product(shape or ()))
-    final = classic_shape((*batch, *(shape or ())))
+    final = reduced_shape((*batch, *(shape or ())))
     chosen = [P.log(P.take_along_axis(weights, drawn, 1)).reshape(final)] if get_prob else []
     return drawn.astype(dtype).reshape(final), *chosen
 

@@ -21,6 +21,15 @@ def classic(x: Tensor) -> Tensor:
     return x.reshape(classic_shape(x.shape))
 
 
+def reduced_shape(shape: Sequence[Any]) -> Shape:
+    """Operators that take axes away leave shape (1,) for one number, even under NumPy's rules."""
+    return tuple(shape) or (1,)
+
+
+def reduced(x: Tensor) -> Tensor:
+    return x.reshape(reduced_shape(x.shape))
+
+
 def refuse_empty(x: Tensor, what: str) -> Tensor:
     """Without NumPy's shape rules a size of 0 means unknown, which some operators reject."""
     if not MODE.numpy_shape and x.size == 0:

@@ -13,7 +13,14 @@ from remx.operators.attributes import AtLeast, Count, Ints
 from remx.operators.registry import operator
 from remx.operators.schema import Indices
 from remx.operators.solver import UNKNOWN, Shapes, Solver, like_first
-from remx.operators.tensor.classic import DTypes, classic, classic_shape, link_dtypes
+from remx.operators.tensor.classic import (
+    DTypes,
+    classic,
+    classic_shape,
+    link_dtypes,
+    reduced,
+    reduced_shape,
+)
 from remx.operators.tensor.creation import Number, as_declared, settled
 from remx.primitives import Tensor
 from remx.primitives.sorting import argsort
@@ -109,15 +116,15 @@ def pick(
     if index.size != product(rows):
         raise ShapeError(f"index has shape {index.shape}, expected one for each row: {rows}")
     result = pick_along(data, placed(index.reshape(rows), data.shape[axis], mode), axis)
-    return result if keepdims else classic(P.drop_axes(result, [axis]))
+    return result if keepdims else reduced(P.drop_axes(result, [axis]))
 
 
 @pick.constraints
 def _(solver: Solver, shapes: Shapes, *, axis: int | None, keepdims: bool) -> None:
     if axis is not None:
-        solver.equal(shapes.output, classic_shape(_without(shapes.data, axis, keepdims)))
+        solver.equal(shapes.output, reduced_shape(_without(shapes.data, axis, keepdims)))
         if shapes.index.sizes is None:
-            solver.equal(shapes.index, classic_shape(_without(shapes.data, axis, False)))
+            solver.equal(shapes.index, reduced_shape(_without(shapes.data, axis, False)))
 
 
 @operator("batch_take")

@@ -7,7 +7,7 @@ from remx.errors import ShapeError
 from remx.operators.attributes import Count
 from remx.operators.registry import operator
 from remx.operators.solver import UNKNOWN, Shapes, Solver
-from remx.operators.tensor.classic import classic, classic_shape, refuse_sparse, with_sparse
+from remx.operators.tensor.classic import reduced, reduced_shape, refuse_sparse, with_sparse
 from remx.primitives import Tensor
 
 StorageType: TypeAlias = Literal["csr", "default", "row_sparse"]
@@ -29,14 +29,14 @@ def dot(
     refuse_sparse(forward_stype)
     left = P.move_axis(lhs, 0, -1) if transpose_a else lhs
     right = P.move_axis(rhs, -1, 0) if transpose_b else rhs
-    return classic(P.contract(left, right))
+    return reduced(P.contract(left, right))
 
 
 @dot.constraints
 def _(solver: Solver, shapes: Shapes, *, transpose_a: bool, transpose_b: bool) -> None:
     rows = shapes.lhs[1:] if transpose_a else shapes.lhs[:-1]
     columns = shapes.rhs[:-1] if transpose_b else shapes.rhs[1:]
-    solver.equal(shapes.output, classic_shape((*rows, *columns)))
+    solver.equal(shapes.output, reduced_shape((*rows, *columns)))
 
 
 @operator("batch_dot", "_npx_batch_dot")

@@ -15,10 +15,10 @@ from remx.operators.schema import Indices, OwnDType
 from remx.operators.solver import Shapes, Solver
 from remx.operators.tensor.classic import (
     DTypes,
-    classic,
-    classic_shape,
     gives,
     link_dtypes,
+    reduced,
+    reduced_shape,
     with_sparse,
 )
 from remx.primitives import Axes, Tensor
@@ -35,14 +35,14 @@ def _reduces(solver: Solver, shapes: Shapes, **attributes: object) -> None:
     axis, keepdims, exclude = (attributes.get(name) for name in ("axis", "keepdims", "exclude"))
     axes = _reduced_axes(axis, len(shapes.data), bool(exclude))  # type: ignore[arg-type]
     sizes = [1 if a in axes else n for a, n in enumerate(shapes.data) if keepdims or a not in axes]
-    solver.equal(shapes.output, classic_shape(sizes))
+    solver.equal(shapes.output, reduced_shape(sizes))
 
 
 def _reduction(names: tuple[str, ...], function: Callable[..., Tensor], what: str) -> None:
     def body(
         data: Tensor, *, axis: Ints | None = None, keepdims: bool = False, exclude: bool = False
     ) -> Tensor:
-        return classic(function(data, _reduced_axes(axis, data.ndim, exclude), keepdims))
+        return reduced(function(data, _reduced_axes(axis, data.ndim, exclude), keepdims))
 
     doc = (
         f"Give {what} along `axis`, along the other axes if `exclude`, or by default along all.\n\n"
@@ -94,9 +94,9 @@ def norm(
     axes = _reduced_axes(axis, data.ndim)
     dtype = data.dtype if out_dtype is None else out_dtype
     if ord == 2:
-        return classic(euclidean_norm(data, axes, keepdims).astype(dtype))
+        return reduced(euclidean_norm(data, axes, keepdims).astype(dtype))
     wide = data.astype(FLOAT64) if dtype == FLOAT64 else P.widen(data)
-    return classic(P.reduce_sum(abs(wide), axes, keepdims).astype(dtype))
+    return reduced(P.reduce_sum(abs(wide), axes, keepdims).astype(dtype))
 
 
 @norm.dtypes
@@ -109,7 +109,7 @@ def _(inputs: DTypes, outputs: DTypes, *, out_dtype: np.dtype | None) -> None:
 
 def _position(name: str, function: Callable[..., Tensor], which: str) -> None:
     def body(data: Tensor, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        return classic(function(data, axis, keepdims).astype(data.dtype))
+        return reduced(function(data, axis, keepdims).astype(data.dtype))
 
     doc = f"Give the position of the first {which} element, or NaN, in the dtype of `data`."
     operator(name, constraints=_reduces, doc=doc)(body)
@@ -200,7 +200,7 @@ def _(solver: Solver, shapes: Shapes) -> None:
 @operator("_contrib_getnnz", constraints=_reduces)
 def getnnz(data: Tensor, *, axis: int | None = None) -> Tensor:
     """Count the elements that are not zero, along `axis` or in all, as int64."""
-    return classic(P.reduce_sum(P.not_equal(data, 0).astype(INT64), axis))
+    return reduced(P.reduce_sum(P.not_equal(data, 0).astype(INT64), axis))
 
 
 all_finite.dtypes(gives(FLOAT32))

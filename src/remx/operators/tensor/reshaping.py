@@ -10,7 +10,7 @@ from remx.operators.attributes import Count, Ints
 from remx.operators.registry import operator
 from remx.operators.schema import Indices
 from remx.operators.solver import UNKNOWN, ShapeOf, Shapes, Solver
-from remx.operators.tensor.classic import classic_shape, refuse_empty
+from remx.operators.tensor.classic import classic_shape, reduced_shape, refuse_empty
 from remx.primitives import Tensor
 
 
@@ -184,13 +184,13 @@ def squeezed(shape: Sequence[Any], axes: Ints | None) -> Shape:
 @operator("squeeze")
 def squeeze(data: Tensor, *, axis: Ints | None = None) -> Tensor:
     """Remove the axes named, which must have size 1, or by default all that have."""
-    return data.reshape(classic_shape(squeezed(data.shape, axis)))
+    return data.reshape(reduced_shape(squeezed(data.shape, axis)))
 
 
 @squeeze.constraints
 def _(solver: Solver, shapes: Shapes, *, axis: Ints | None) -> None:
     if axis is not None:
-        solver.equal(shapes.output, classic_shape(squeezed(shapes.data, axis)))
+        solver.equal(shapes.output, reduced_shape(squeezed(shapes.data, axis)))
 
 
 def _rank(shapes: Shapes) -> int:
