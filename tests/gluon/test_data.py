@@ -47,7 +47,7 @@ def test_views_of_a_dataset():
 def test_whole_batches_equal_stacked_samples():
     values = np.arange(30).reshape(10, 3)
     columns = data.ArrayDataset(
-        nd.array(values), np.asfortranarray(values), nd.arange(10), values[::-1, 0] > 9
+        nd.array(values), np.asfortranarray(values, ">f4"), nd.arange(10), values[::-1, 0] > 9
     )
     order = data.BatchSampler([3, 1, -1, 1, 7], 3)
     by_sample = columns.transform(lambda *sample: sample)

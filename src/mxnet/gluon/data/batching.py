@@ -49,9 +49,8 @@ def _as_in_context(data: Any, ctx: Context) -> Any:
 
 
 def _adopted(values: np.ndarray) -> NDArray:
-    if values.dtype != checked_dtype(values.dtype):  # Another byte order.
-        return ndarray.array(values, dtype=values.dtype)
-    return NDArray._adopt(values, usable())
+    dtype = checked_dtype(values.dtype.newbyteorder("="))
+    return NDArray._adopt(values.astype(dtype, copy=False), usable())
 
 
 def array_columns(dataset: Any) -> list[Any] | None:
