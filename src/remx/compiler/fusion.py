@@ -165,7 +165,8 @@ class Fusion:
         size = self._storing.elements[node.inputs[0] if any(domain.is_reduced) else node]
         for x, buffer in operands.items():
             if 2 * self._storing.elements[x] >= size > 1:
-                candidates += self._readers.get(buffer, [])[: -_SIBLINGS_TRIED - 1 : -1]
+                siblings = self._readers.get(buffer, [])[-_SIBLINGS_TRIED:]
+                candidates += sorted(siblings, key=lambda group: group.depth)
         for group in dict.fromkeys(candidates) if self._fuse else ():
             if group.stage == stage and self._join(group, node, domain, makers):
                 return

@@ -200,6 +200,9 @@ class Builder:
             return TRUE
         return self.emit(like.element, like.width, instruction)
 
+    def call_pointer(self, function: Value, *arguments: Value) -> None:
+        self.lines.append(f"call void {function.name}({', '.join(map(str, arguments))})")
+
     def intrinsic(self, name: str, *arguments: Value) -> Value:
         return self.call(f"llvm.{name}.{mangled(arguments[0])}", arguments[0], *arguments)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from remx.cpu.bands import Banded
 from remx.cpu.evaluation import BoundEvaluation
 from remx.cpu.launch import Launch, Split
 from remx.cpu.machine_code import Code
@@ -63,6 +64,8 @@ class Calls:
         for step in steps:
             if isinstance(step, Launch):
                 self._launch(step, places)
+            elif isinstance(step, Banded):
+                self._append(step, *step.arguments(self._binding, places, self._address))
             elif isinstance(step, Repeat):
                 for turn, own in enumerate(step.turns(self._binding, places)):
                     self._add(step.each if turn else (*step.once, *step.each), own)
@@ -71,19 +74,24 @@ class Calls:
 
     def _launch(self, launch: Launch, places: dict[Buffer, Place]) -> None:
         if id(launch) not in self._splits:
-            split = launch.split(self._binding, self._threads)
+            split = launch.split(self._binding, self._threads, (1, 1))
             self._splits[id(launch)] = (
                 split,
                 [*map(self._binding, launch.parameters), *split.parameters],
             )
         split, parameters = self._splits[id(launch)]
+        located = [number for buffer in launch.buffers for number in places[buffer]]
+        self._append(launch, split.tasks, located + parameters, split.work)
+
+    def _address(self, step: Launch | Banded) -> int:
+        return self._codes[id(step)].address
+
+    def _append(self, step: Launch | Banded, tasks: int, arguments: list[int], work: int) -> None:
         call = self.calls[-1] if self.calls else None
         if not isinstance(call, NativeCall) or call.work > _LONGEST_CALL:
             self.calls.append(call := NativeCall(len(self._heads)))
-        self._heads += [self._codes[id(launch)].address, split.tasks, len(self._arguments)]
-        for buffer in launch.buffers:
-            self._arguments += places[buffer]
-        self._arguments += parameters
+        self._heads += [self._address(step), tasks, len(self._arguments)]
+        self._arguments += arguments
         call.end = len(self._heads)
-        call.work += split.work
-        call.shared_work += split.work * (split.tasks > 1)
+        call.work += work
+        call.shared_work += work * (tasks > 1)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from remx.cpu.builder import Builder
-from remx.graph import Binding, Dim
+from remx.graph import Binding, Dim, hint, same
 from remx.kernel.kernels import Buffer
 
 SCRATCH_BYTES = 1 << 19  # What each thread has to itself.
+THREAD_NUMBER = SCRATCH_BYTES // 8 - 1  # Its last word says which thread of the pool that is.
 
 
 class Recipe(Protocol):
@@ -26,13 +27,35 @@ class Split(NamedTuple):
     work: int  # Roughly in cycles.
 
 
+class Band(NamedTuple):
+    """How a launch can run on a share of its outermost loop; see `remx.cpu.bands`."""
+
+    length: Dim
+    least: int  # The shortest share of `length` that is right and quick.
+    extents: Sequence[Dim]  # Each is shortened in proportion, and so must divide evenly.
+    spans: dict[Buffer, Dim]  # How far the whole loop steps through each buffer.
+
+
+def band(
+    length: Dim, least: int, extents: Sequence[Dim], spans: Iterable[tuple[Buffer, Dim]]
+) -> Band | None:
+    """None if the loop goes backwards through a buffer, or through one at two rates."""
+    found: dict[Buffer, Dim] = {}
+    for buffer, span in spans:
+        if hint(span) < 0 or not same(found.setdefault(buffer, span), span):
+            return None
+    return Band(length, least, extents, found)
+
+
 class Launch(NamedTuple):
     recipe: Recipe
     buffers: Sequence[Buffer]
     parameters: Sequence[Dim]
-    split: Callable[[Binding, int], Split]  # Given the sizes and the number of threads.
+    # From the sizes, the number of threads, and the fraction of the band's length to cover.
+    split: Callable[[Binding, int, tuple[int, int]], Split]
     written: Sequence[Buffer]
     summary: Callable[[], str]
+    band: Band | None = None
     replaceable: Sequence[Buffer] = ()  # Operands whose memory any of `written` could share.
 
 

@@ -53,6 +53,21 @@ def indices_of(kernel: Kernel, expressions: Iterable[Expr]) -> list[Index]:
     return [nested for index in found for nested in index.with_nested()]
 
 
+def spans_of(
+    kernel: Kernel, expressions: Iterable[Expr], axis: Axis
+) -> list[tuple[Buffer, Dim]] | None:
+    """How far a loop steps in each access; None if it does anything else than step."""
+    accesses = [store[:2] for store in (*kernel.inner_stores, *kernel.stores)]
+    accesses += [expression.detail for expression in expressions if expression.op == "load"]
+    others = [index_of(expression) for expression in expressions if expression.op != "load"]
+    others += [nested for _, index in accesses for nested in list(index.with_nested())[1:]]
+    if any(
+        axis.loop in nested.strides for index in others if index for nested in index.with_nested()
+    ):
+        return None
+    return [(buffer, index.strides.get(axis.loop, 0) * axis.extent) for buffer, index in accesses]
+
+
 def collapse(loops: Iterable[Loop], indices: Sequence[Index]) -> list[Axis]:
     """Merge each loop with the next wherever all the indices step through both evenly."""
     axes: list[Axis] = []

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import remx.primitives as P
 from remx.cpu.builder import TRUE, Builder, Value, Variable
 from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter
-from remx.cpu.launch import Launch, Split, blocks, even_block
-from remx.cpu.listing import Axis, Instruction, Listing, Write, collapse, indices_of
+from remx.cpu.launch import Launch, Split, band, blocks, even_block
+from remx.cpu.listing import Axis, Instruction, Listing, Write, collapse, indices_of, spans_of
 from remx.cpu.target import Target
 from remx.graph import Binding, Dim, hint, product, same
 from remx.graph.dtypes import FLOAT32, FLOAT64
@@ -267,7 +267,6 @@ def _launch(
     along_lanes = bool(reduced) and kernel.loops[-1] is reduced[-1].loop
     vector = reduced[-1] if along_lanes else parallel[-1] if parallel else None
     transposed = not reduced and vector is not None and _order_for_transposing(parallel, loads)
-    width = 1 if vector is None else _width(kernel, expressions, vector.extent, transposed, target)
     axes = [*parallel, *reduced]
 
     listing = Listing(axes, vector, totals_vary=not along_lanes)
@@ -276,6 +275,7 @@ def _launch(
     inner_writes = tuple(listing.write(store, True) for store in kernel.inner_stores)
     writes = tuple(listing.write(store, not along_lanes) for store in kernel.stores)
     chunk = chunked and (chunked[0], listing.parameter(chunked[1]))
+    width = 1 if vector is None else _width(kernel, listing, vector.extent, transposed, target)
     exact = len(axes) == 1 and not reduced
     recipe = Loops(
         tuple(listing.instructions),
@@ -292,8 +292,9 @@ def _launch(
     )
     cycles = sum(_cycles(instruction, target) for instruction in recipe.instructions) + 0.2
 
-    def split(binding: Binding, threads: int) -> Split:
+    def split(binding: Binding, threads: int, share: tuple[int, int]) -> Split:
         extents = [binding(axis.extent) for axis in axes]
+        extents[:1] = [extent * share[0] // share[1] for extent in extents[:1]]
         visited = [
             min(n, chunked[1]) if chunked and at == chunked[0] else n
             for at, n in enumerate(extents)
@@ -326,7 +327,13 @@ def _launch(
         return f"loops {outer or 1}{reduction}, {width} lanes: {listing.summary(len(written))}"
 
     buffers = list(listing.buffers)
-    return Launch(recipe, buffers, listing.parameters, split, written, summary, replaceable)
+    spans = spans_of(kernel, expressions, parallel[0]) if parallel and not chunked else None
+    banding = spans and band(
+        axes[0].extent, width if axes[0] is vector else 1, [axes[0].extent], spans
+    )
+    return Launch(
+        recipe, buffers, listing.parameters, split, written, summary, banding or None, replaceable
+    )
 
 
 def _accumulator(listing: Listing, position: int, total: Total) -> Accumulator:
@@ -349,23 +356,17 @@ def _order_for_transposing(parallel: list[Axis], loads: Sequence[tuple[Buffer, I
     return False
 
 
-def _width(
-    kernel: Kernel, expressions: list[Expr], extent: Dim, transposed: bool, target: Target
-) -> int:
+def _width(kernel: Kernel, listing: Listing, extent: Dim, transposed: bool, target: Target) -> int:
     """Several registers' worth of lanes, if the body is short, so that their latencies overlap."""
-    moved = [e.dtype for e in expressions if e.op == "load"] + [b.dtype for b in kernel.written()]
-    width = target.lanes(FLOAT64 if FLOAT64 in moved else FLOAT32)
-    if any(expression.op == "call" for expression in expressions):
+    body = [instruction for instruction in listing.instructions if instruction.varies]
+    doubles = sum(instruction.dtype == "f8" for instruction in body)
+    width = target.lanes(FLOAT64 if 2 * doubles > len(body) else FLOAT32)
+    if any(instruction.op == "call" for instruction in body):
         width = min(width, 4)
     elif kernel.totals:
-        width *= (
-            4
-            if len(kernel.totals) <= 2 and len(expressions) <= 32
-            else 2
-            if len(kernel.totals) <= 4
-            else 1
-        )
-    elif not transposed and len(expressions) <= 160:
+        count = len(kernel.totals)
+        width *= 4 if count <= 2 and len(body) <= 20 else 2 if count <= 4 else 1
+    elif not transposed and len(body) <= 120:
         width *= 2
     while width > extent:
         width //= 2

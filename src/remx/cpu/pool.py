@@ -7,12 +7,13 @@ import os
 import sys
 import threading
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from remx.cpu import machine_code, scheduler
-from remx.cpu.launch import SCRATCH_BYTES
+from remx.cpu.launch import SCRATCH_BYTES, THREAD_NUMBER
 from remx.cpu.target import Target
 from remx.memory import ALIGNMENT
 
@@ -20,8 +21,9 @@ _PATIENCE = 20_000  # Spins: under a millisecond, which spans the Python between
 _MOST_THREADS = 256
 
 
+@cache
 def thread_count() -> int:
-    """The cores that this process may use, or OMP_NUM_THREADS."""
+    """OMP_NUM_THREADS, or the cores allowed. Plans depend on it, so a fork inherits it."""
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if asked.isdecimal() and int(asked) > 0:
         return min(int(asked), _MOST_THREADS)
@@ -90,6 +92,7 @@ class Pool:
 
     def _work(self, address: int, me: int) -> None:
         work = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(address)
+        self._scratch.memory.view(np.int64)[THREAD_NUMBER] = me
         gate = threading.Lock()
         gate.acquire()
         while True:

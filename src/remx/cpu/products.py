@@ -138,7 +138,7 @@ def panels_of(b: Tensor, batch: int, tile: Tile) -> Tensor:
 
 
 def _summed(a: Tensor, b: Tensor, batch: int, depth: int) -> Tensor:
-    """The product by broadcasting, for the loop generator: each operand is read in its own order."""
+    """The product by broadcasting, for the loop generator, which reads operands as they lie."""
     rows, columns = a.ndim - batch - depth, b.ndim - batch - depth
     left = a.reshape((*a.shape, *[1] * columns))
     right = b.reshape((*b.shape[:batch], *[1] * rows, *b.shape[batch:]))

@@ -168,7 +168,7 @@ def routine_launch(step: Evaluation, target: Target) -> Launch:
     assert isinstance(routed, Routed) and result is not None
     recipe, listing = _record(routed.routine, [result, *step.operands, *routed.sizes(), 1], target)
 
-    def split(binding: Binding, threads: int) -> Split:
+    def split(binding: Binding, threads: int, _: tuple[int, int]) -> Split:
         tasks = routed.tasks(threads, *binding.shape(routed.sizes()))
         return Split(
             tasks, [tasks], sum(binding(product(x.shape)) for x in (result, *step.operands))

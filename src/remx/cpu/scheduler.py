@@ -41,11 +41,6 @@ class _Control:
         pair = self.builder.emit("", 1, f"cmpxchg {self.word(at)}, {old}, {new} acq_rel acquire")
         return self.builder.emit("i1", 1, f"extractvalue {{i64, i1}} {pair.name}, 1")
 
-    def call(self, kernel: Value, arguments: Value, arrays: Value, task: Value) -> None:
-        self.builder.lines.append(
-            f"call void {kernel.name}({arguments}, {arrays}, {task}, {self.scratch})"
-        )
-
     def pause(self, spins: Value) -> None:
         builder = self.builder
         if self.is_x86:
@@ -69,7 +64,8 @@ class _Control:
                 kernel, arguments, arrays = (
                     builder.load(self.block, "ptr", JOB + n) for n in range(3)
                 )
-                self.call(kernel, arguments, arrays, builder.sub(end, remaining))
+                task = builder.sub(end, remaining)
+                builder.call_pointer(kernel, arguments, arrays, task, self.scratch)
                 self.increment(DONE)
 
     def share(self, job: list[Value], tasks: Value) -> None:
@@ -119,7 +115,7 @@ class Runner(NamedTuple):
                 with builder.when(shared):
                     control.share([kernel, arguments, arrays], tasks)
                 with builder.when(shared, False), builder.loop(0, tasks) as task:
-                    control.call(kernel, arguments, arrays, task)
+                    builder.call_pointer(kernel, arguments, arrays, task, scratch)
             with builder.when(owns_pool):
                 control.publish(0, BUSY)
 

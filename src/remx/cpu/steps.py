@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from remx.compiler.schedule import Schedule, schedule
+from remx.cpu.bands import Banded, in_bands
 from remx.cpu.irregular import Routed
 from remx.cpu.launch import Launch
 from remx.cpu.loops import loop_launches
+from remx.cpu.pool import thread_count
 from remx.cpu.routines import routine_launch
 from remx.cpu.rules import target_rules
 from remx.cpu.sweeps import Repeat, Sweep
@@ -17,7 +20,7 @@ from remx.cpu.tiles import tile_launch
 from remx.graph import Program
 from remx.kernel.kernels import Buffer, Evaluation, Kernel
 
-Step: TypeAlias = Launch | Evaluation | Repeat
+Step: TypeAlias = Launch | Banded | Evaluation | Repeat
 
 
 def lower(program: Program, target: Target) -> tuple[Schedule, list[list[Step]]]:
@@ -34,11 +37,14 @@ def lower(program: Program, target: Target) -> tuple[Schedule, list[list[Step]]]
             return [Repeat.of(step, body, stages)]
         return [step]
 
-    return planned, [[part for step in stage for part in lowered(step)] for stage in planned.steps]
+    stages = [[part for step in stage for part in lowered(step)] for stage in planned.steps]
+    uses = Counter(buffer for stage in stages for step in stage for buffer in touched(step))
+    uses.update([*planned.outputs, *planned.gradients])
+    return planned, [list(in_bands(stage, uses, thread_count())) for stage in stages]
 
 
 def touched(step: Step) -> Sequence[Buffer]:
-    if isinstance(step, Launch):
+    if isinstance(step, Launch | Banded):
         return step.buffers
     if isinstance(step, Evaluation):
         return [view.buffer for view in (*step.operands, *step.results) if view]
@@ -47,10 +53,13 @@ def touched(step: Step) -> Sequence[Buffer]:
     return [*(view.buffer for view in step.operands), *step.stacks, *inner]
 
 
-def launches(steps: Iterable[Step]) -> Iterator[Launch]:
+def launches(steps: Iterable[Step]) -> Iterator[Launch | Banded]:
+    """Everything that has a recipe."""
     for step in steps:
         if isinstance(step, Launch):
             yield step
+        elif isinstance(step, Banded):
+            yield from (step, *step.launches)
         elif isinstance(step, Repeat):
             yield from launches((*step.once, *step.each))
 
@@ -59,6 +68,8 @@ def describe(step: Step) -> str:
     """One line on what a step does."""
     if isinstance(step, Launch):
         return step.summary()
+    if isinstance(step, Banded):
+        return f"by {step.size} of {step.units}: " + "; ".join(map(describe, step.launches))
     if isinstance(step, Evaluation):
         return f"NumPy: {step.primitive}"
     return f"{step.sweep.steps} times: " + "; ".join(map(describe, step.each))

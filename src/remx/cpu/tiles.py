@@ -13,10 +13,19 @@ from typing import NamedTuple
 
 from remx.cpu.builder import Builder, Value, Variable, constant, element_of
 from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter
-from remx.cpu.launch import SCRATCH_BYTES, Launch, Split, blocks, even_block
-from remx.cpu.listing import Axis, Instruction, Listing, Write, collapse, indices_of, short_name
+from remx.cpu.launch import SCRATCH_BYTES, Launch, Split, band, blocks, even_block
+from remx.cpu.listing import (
+    Axis,
+    Instruction,
+    Listing,
+    Write,
+    collapse,
+    indices_of,
+    short_name,
+    spans_of,
+)
 from remx.cpu.products import Tile, Tiled
-from remx.graph import Binding, Dim, Shape, product, same
+from remx.graph import Binding, Dim, Shape, hint, product, same
 from remx.kernel.index import Index, Loop
 from remx.kernel.kernels import Kernel
 
@@ -26,6 +35,7 @@ _PANEL_BYTES = 144 << 10  # This block and the next, being fetched, fit the seco
 _PARTIAL_BYTES = 128 << 10
 _TASK_CYCLES = 40_000
 _UNROLL = 4
+_LEAST_BAND_ROWS = {False: 48, True: 128}
 _LONGEST_UNROLLED_EPILOGUE = 10
 # The scratch memory holds the two tables, then the sums between blocks of depth.
 _DEPTH_TABLE, _PARTIALS = 8 * (_MOST_ROWS + 64), 8 * (_MOST_ROWS + 64 + _MOST_DEPTH + 64)
@@ -339,8 +349,12 @@ def tile_launch(kernel: Kernel) -> Launch:
         for part in (slice(tiled.batch), slice(tiled.batch, kept), slice(kept, None))
     ]
 
-    def split(binding: Binding, threads: int) -> Split:
-        members, *matrix = binding.shape((*sizes, tiled.columns))
+    by_rows = not batch or kernel.loops[0] is not batch[0].loop
+
+    def split(binding: Binding, threads: int, share: tuple[int, int]) -> Split:
+        bound = list(binding.shape((*sizes, tiled.columns)))
+        bound[by_rows] = bound[by_rows] * share[0] // share[1]
+        members, *matrix = bound
         return _split(
             members, *matrix, tile=tiled.tile, itemsize=left.buffer.dtype.itemsize, threads=threads
         )
@@ -350,8 +364,23 @@ def tile_launch(kernel: Kernel) -> Launch:
         shapes = f"{members} of {rows} x {depth} x {tiled.columns}"
         return f"{shapes} in tiles of {tiled.tile[:2]}: {listing.summary(len(writes))}"
 
+    cut = rows[0] if by_rows else batch[0]
+    spans = spans_of(kernel, expressions, cut)
+    if spans is None:
+        banding = None
+    elif by_rows:
+        # All the panels are read for each band, which takes many rows to be worth it.
+        is_large = hint(right.buffer.size) * right.buffer.dtype.itemsize > _PANEL_BYTES
+        extent, stride = _merged(left.shape[tiled.batch : kept], left.strides[tiled.batch : kept])[
+            0
+        ]
+        spans += [(left.buffer, extent * stride), (right.buffer, 0)]
+        banding = band(sizes[1], _LEAST_BAND_ROWS[is_large], [cut.extent, extent], spans)
+    else:
+        spans += [(x.buffer, x.strides[axes.index(cut.loop)] * cut.extent) for x in (left, right)]
+        banding = band(cut.extent, 1, [cut.extent], spans)
     return Launch(
-        recipe, list(listing.buffers), listing.parameters, split, kernel.written(), summary
+        recipe, list(listing.buffers), listing.parameters, split, kernel.written(), summary, banding
     )
 
 

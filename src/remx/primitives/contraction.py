@@ -12,7 +12,7 @@ from remx.graph import Dim, Kind, Primitive, Spec, product
 from remx.graph.dtypes import FLOAT32, is_float
 from remx.primitives.elementwise import broadcast_shapes, unify
 from remx.primitives.tensor import Tensor, primitive
-from remx.primitives.views import broadcast_to
+from remx.primitives.views import Transpose, broadcast_to
 
 PRODUCTS_PER_ELEMENT = 8  # What BLAS multiplies in the time of one elementwise step.
 
@@ -52,9 +52,12 @@ class Contract(Primitive):
 
     def gradient(self, grad: Tensor, result: Tensor, a: Tensor, b: Tensor) -> Sequence[Any]:
         rows, columns = (x.ndim - self.batch - self.depth for x in (a, b))
-        return (
-            contract(grad, self.exchanged(b, self.depth), self.batch, columns),
-            contract(self.exchanged(a, rows), grad, self.batch, rows),
+        of_a = contract(grad, self.exchanged(b, self.depth), self.batch, columns)
+        if not (isinstance(b.primitive, Transpose) and b.primitive.axes[-1] == self.batch):
+            return of_a, contract(self.exchanged(a, rows), grad, self.batch, rows)
+        # A weight that is used transposed gets its gradient in the order in which it is stored.
+        return of_a, self.exchanged(
+            contract(self.exchanged(grad, rows), a, self.batch, rows), columns
         )
 
     def exchanged(self, x: Tensor, first: int) -> Tensor:
