@@ -203,7 +203,7 @@ class Fusion:
                 return _load(loaded, source, index, guard)
             address = source.at(index)
             for store in available:
-                if store.buffer is source.buffer and store.index == address:
+                if store.buffer is source.buffer and store.address == address:
                     return store.value
             raise _Refused
 

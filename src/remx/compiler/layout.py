@@ -121,7 +121,7 @@ class Layouts(dict[Tensor, Layout]):
             placed[original] = self._arranged(node)
         return [placed[root] for root in roots]
 
-    def copy(self, x: Tensor, order: Order | None = None) -> Tensor:
+    def copied(self, x: Tensor, order: Order | None = None) -> Tensor:
         node = Tensor(Copy(), (x,))
         self._own(node, order or tuple(range(x.ndim)), deliberate=True)
         self.required.add(node)
@@ -138,7 +138,7 @@ class Layouts(dict[Tensor, Layout]):
         if type(primitive) is Dense:
             (x,) = node.inputs
             if not self.is_dense(x):
-                return self.copy(x)
+                return self.copied(x)
             self.required.add(self[x].base)
             return x
         if kind is Kind.VIEW:
@@ -156,7 +156,7 @@ class Layouts(dict[Tensor, Layout]):
             strides = (0,) * (node.ndim - len(main.strides)) + main.strides[: node.ndim]
             order = order_of(strides)
             if kind is Kind.ASSEMBLE:
-                node = with_inputs(node, tuple(self.copy(x, order) for x in node.inputs))
+                node = with_inputs(node, tuple(self.copied(x, order) for x in node.inputs))
             self._own(node, order, main.deliberate)
         return node
 
@@ -177,7 +177,7 @@ class Layouts(dict[Tensor, Layout]):
         for old, new in P.matching_axes(x.shape, node.shape):
             for outer, inner in pairwise(old):
                 if not same(layout.strides[outer], layout.strides[inner] * x.shape[inner]):
-                    copy = self.copy(x, self._order_for_reshape(x, node.shape))
+                    copy = self.copied(x, self._order_for_reshape(x, node.shape))
                     return self._reshaped(with_inputs(node, (copy,)))
             stride = layout.strides[old[-1]]
             for axis in reversed(new):

@@ -66,7 +66,7 @@ def schedule(program: Program, target_rules: Callable[[Stability], Rules]) -> Sc
             layouts.is_dense(root) and same(layouts[root].offset, 0) and same(base.size, root.size)
         )
         if borrowed or not whole or (number >= count and base in forward):
-            roots[number] = base = layouts.copy(root)
+            roots[number] = base = layouts.copied(root)
         layouts.required.add(base)
         buffers[base] = Buffer(base.size, base.dtype)
     results = [buffers[layouts[root].base] for root in roots]

@@ -107,9 +107,8 @@ def correlate(
 ) -> Tensor:
     """The gradient of a weight of `shape`."""
     if size := winograd.tile_size(output.shape, Spec(shape, image.dtype), geometry, False, target):
-        filters = winograd.correlate(
-            *map(_channels_last, (image, output)), geometry.padding, size, target
-        )
+        image, output = _channels_last(image), _channels_last(output)
+        filters = winograd.correlate(image, output, geometry.padding, size, target)
         return filters.transpose(3, 2, 0, 1)
     groups, (filter_count, inputs, *kernel) = geometry.groups, shape
     outputs, positions = filter_count // groups, image.ndim - 1

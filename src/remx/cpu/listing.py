@@ -49,7 +49,7 @@ def short_name(dtype: DType) -> str:
 
 def indices_of(kernel: Kernel, expressions: Iterable[Expr]) -> list[Index]:
     found = [index for index in map(index_of, expressions) if index is not None]
-    found += [store.index for store in (*kernel.inner_stores, *kernel.stores)]
+    found += [store.address for store in (*kernel.inner_stores, *kernel.stores)]
     return [nested for index in found for nested in index.with_nested()]
 
 
@@ -133,7 +133,7 @@ class Listing:
         return ", ".join(f"{count} {op}" for op, count in (*counts.items(), ("store", stores)))
 
     def write(self, store: Store, across_lanes: bool) -> Write:
-        pointer, stride = self.address(store.buffer, store.index)
+        pointer, stride = self.address(store.buffer, store.address)
         unit = stride is None or same(stride, 1)
         step = None if unit else self.parameter(stride)
         return Write(self[store.value], pointer, step, across_lanes and stride is not None)
@@ -154,7 +154,7 @@ class Listing:
         op, dtype, detail = expression.op, short_name(expression.dtype), expression.detail
         args = [self._known[arg] for arg in expression.args]
         if op == "load":
-            return self._load(dtype, *detail, args)
+            return self._load(dtype, detail[0], detail[1], args)
         if op == "position":
             return self._position(detail)
         if op == "size":

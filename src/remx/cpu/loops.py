@@ -314,9 +314,11 @@ def _launch(
 
     written = kernel.written()
     in_step = (exact or not axes) and all(
-        store.index == kernel.stores[0].index for store in kernel.stores
+        store.address == kernel.stores[0].address for store in kernel.stores
     )
-    shifted = {buffer for buffer, index in loads if not in_step or index != kernel.stores[0].index}
+    shifted = {
+        buffer for buffer, index in loads if not in_step or index != kernel.stores[0].address
+    }
     replaceable = [buffer for buffer, _ in loads if buffer not in shifted]
 
     def summary() -> str:

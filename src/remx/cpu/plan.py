@@ -98,8 +98,8 @@ def _overwritable(steps: Sequence[Step], planned: Schedule) -> list[set[int]]:
     result = []
     for output in planned.outputs:
         numbers = writers.get(output, [])
-        step = steps[numbers[0]] if len(numbers) == 1 else None
-        candidates = step.replaceable if isinstance(step, Launch) else ()
+        writer = steps[numbers[0]] if len(numbers) == 1 else None
+        candidates = writer.replaceable if isinstance(writer, Launch) else ()
         result.append({inputs[b] for b in candidates if b in inputs and last_use[b] == numbers[0]})
     return result
 

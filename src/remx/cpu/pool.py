@@ -58,7 +58,7 @@ class Pool:
             give_way = ctypes.windll.kernel32.SwitchToThread
         else:
             give_way = ctypes.CDLL(None).sched_yield
-        control[scheduler.YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value
+        control[scheduler.YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
         runner = machine_code.load(scheduler.Runner(target.is_x86), target)
         self._run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(runner.address)
         _keep_forever((runner, memory))

@@ -59,7 +59,8 @@ def launches(steps: Iterable[Step]) -> Iterator[Launch | Banded]:
         if isinstance(step, Launch):
             yield step
         elif isinstance(step, Banded):
-            yield from (step, *step.launches)
+            yield step
+            yield from step.launches
         elif isinstance(step, Repeat):
             yield from launches((*step.once, *step.each))
 

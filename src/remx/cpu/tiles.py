@@ -339,10 +339,13 @@ def tile_launch(kernel: Kernel) -> Launch:
         len(listing.parameters),
         short_name(left.buffer.dtype),
         tiled.tile,
-        *pointers,
-        *extents,
-        *walks,
-        writes,
+        left=pointers[0],
+        right=pointers[1],
+        batch=extents[0],
+        result_rows=extents[1],
+        rows=walks[0],
+        depth=walks[1],
+        writes=writes,
     )
     sizes = [
         product(left.shape[part])

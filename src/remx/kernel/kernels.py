@@ -35,7 +35,7 @@ class View(NamedTuple):
 
 class Store(NamedTuple):
     buffer: Buffer
-    index: Index
+    address: Index
     value: Expr
 
 
@@ -73,8 +73,8 @@ class Kernel:
 
     def expressions(self) -> list[Expr]:
         """Every expression, after those that it uses."""
-        values = [part.value for part in (*self.inner_stores, *self.totals, *self.stores)]
-        return ordered(values)
+        parts: list[Store | Total] = [*self.inner_stores, *self.totals, *self.stores]
+        return ordered([part.value for part in parts])
 
     def written(self) -> list[Buffer]:
         return [store.buffer for store in (*self.inner_stores, *self.stores)]

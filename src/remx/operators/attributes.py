@@ -115,7 +115,7 @@ def _items(value: Any) -> Iterable[Any]:
         if text[:1] + text[-1:] in ("()", "[]"):
             text = text[1:-1]
         return text.strip().removesuffix(",").split(",") if text.strip() else ()
-    return value if isinstance(value, Iterable) and getattr(value, "ndim", 1) else (value,)
+    return value if isinstance(value, Iterable) and getattr(value, "ndim", None) != 0 else (value,)
 
 
 def _is_none(value: Any) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from remx.operators.registry import Operator
 from remx.primitives import Tensor
 from remx.runtime import Array, Function
-from remx.runtime.function import remember
+from remx.runtime.caches import remember
 
 _MOST_FUNCTIONS = 4096
 _EXACT = 2**53  # A larger integer does not survive the trip as a float64.
@@ -106,4 +106,4 @@ def _function(operator: Operator, given: Mapping[str, Any], run_time: list[str])
                 tensors[:split], with_scalars(attributes, run_time, tensors[split:])
             )
 
-    return Function(body, origin=(operator, attributes, run_time))
+    return Function(body, lazy=True, origin=(operator, attributes, run_time))

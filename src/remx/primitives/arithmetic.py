@@ -123,7 +123,7 @@ relu = Elementwise(
     lambda x: expr.maximum(x, 0),
 )
 absolute = Elementwise("absolute", np.absolute, lambda g, y, x: g * sign(x), abs)
-sign = Elementwise(
+sign: Elementwise = Elementwise(
     "sign",
     lambda x: x.copy() if x.dtype == BOOL else np.sign(x),
     None,
@@ -155,7 +155,7 @@ def _round_half_away(x: Any) -> Any:
 
 floor = _rounding("floor", np.floor)
 ceil = _rounding("ceil", np.ceil)
-trunc = _rounding("trunc", np.trunc)
+trunc: Elementwise = _rounding("trunc", np.trunc)
 rint = _rounding("rint", np.rint)  # Halves go to the even neighbour.
 round_half_away = _rounding("round", _round_half_away)
 

@@ -18,7 +18,7 @@ from remx.primitives.views import broadcast_to, drop_axes, flip, normalize_axes,
 
 Axes: TypeAlias = int | Iterable[int] | None
 Operation: TypeAlias = Literal["sum", "prod", "max", "min"]
-_UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+_UFUNCS: dict[str, Any] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
 def _kept_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:

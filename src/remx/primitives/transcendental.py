@@ -53,6 +53,16 @@ def _power_gradients(g: Tensor, y: Tensor, base: Tensor, exponent: Tensor) -> tu
     return g * exponent * power(base, lowered), g * y * log(where(equal(base, 0), 1, base))
 
 
+@cache
+def _polygamma(order: int) -> Elementwise:
+    return _function(
+        f"polygamma{order}",
+        _special("polygamma", order),
+        lambda g, y, x: g * _polygamma(order + 1)(x),
+        None,
+    )
+
+
 sqrt = _function("sqrt", np.sqrt, lambda g, y, x: g / (2 * y), lambda x: x.apply("sqrt"), cost=6)
 cbrt = _function("cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y), functions.cbrt)
 exp = _function("exp", np.exp, lambda g, y, x: g * y, functions.exp)
@@ -72,7 +82,7 @@ softplus = _function(
     cost=2 * _VECTOR_COST,
 )
 sin = _function("sin", np.sin, lambda g, y, x: g * cos(x), functions.sin)
-cos = _function("cos", np.cos, lambda g, y, x: -g * sin(x), functions.cos)
+cos: Elementwise = _function("cos", np.cos, lambda g, y, x: -g * sin(x), functions.cos)
 tan = _function("tan", np.tan, lambda g, y, x: g * (1 + y * y), functions.tan)
 arcsin = _function("arcsin", np.arcsin, lambda g, y, x: g / sqrt((1 - x) * (1 + x)), functions.asin)
 arccos = _function(
@@ -80,14 +90,16 @@ arccos = _function(
 )
 arctan = _function("arctan", np.arctan, lambda g, y, x: g / (1 + x * x), functions.atan)
 sinh = _function("sinh", np.sinh, lambda g, y, x: g * cosh(x), functions.sinh)
-cosh = _function("cosh", np.cosh, lambda g, y, x: g * sinh(x), functions.cosh)
+cosh: Elementwise = _function("cosh", np.cosh, lambda g, y, x: g * sinh(x), functions.cosh)
 tanh = _function("tanh", np.tanh, lambda g, y, x: g * (1 - y * y), functions.tanh)
 arcsinh = _function("arcsinh", np.arcsinh, lambda g, y, x: g / hypot(x, 1), functions.asinh)
 arccosh = _function(
     "arccosh", np.arccosh, lambda g, y, x: g / (sqrt(x - 1) * sqrt(x + 1)), functions.acosh
 )
 arctanh = _function("arctanh", np.arctanh, lambda g, y, x: g / ((1 - x) * (1 + x)), functions.atanh)
-hypot = _function("hypot", np.hypot, lambda g, y, a, b: (g * a / y, g * b / y), functions.hypot)
+hypot: Elementwise = _function(
+    "hypot", np.hypot, lambda g, y, a, b: (g * a / y, g * b / y), functions.hypot
+)
 arctan2 = _function(
     "arctan2",
     np.arctan2,
@@ -105,7 +117,9 @@ _erfinv = _function(
 )
 gamma = _function("gamma", _special("gamma"), lambda g, y, x: g * y * digamma(x), "tgamma")
 gammaln = _function("gammaln", _special("gammaln"), lambda g, y, x: g * digamma(x), "lgamma")
-digamma = _function("digamma", _special("digamma"), lambda g, y, x: g * _polygamma(1)(x), None)
+digamma: Elementwise = _function(
+    "digamma", _special("digamma"), lambda g, y, x: g * _polygamma(1)(x), None
+)
 _power = _function("power", np.power, _power_gradients, functions.pow)
 
 
@@ -115,16 +129,6 @@ _single_erfinv = _function("erfinv", _erfinv.function, _erfinv.derivative, funct
 def erfinv(x: Tensor) -> Tensor:
     """There is no kernel for float64."""
     return (_erfinv if working_dtype(x.dtype).itemsize == 8 else _single_erfinv)(x)
-
-
-@cache
-def _polygamma(order: int) -> Elementwise:
-    return _function(
-        f"polygamma{order}",
-        _special("polygamma", order),
-        lambda g, y, x: g * _polygamma(order + 1)(x),
-        None,
-    )
 
 
 def _evaluate_integer_power(base: Any, exponent: Any) -> Any:

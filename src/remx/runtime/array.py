@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from collections.abc import Iterable
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -18,6 +19,10 @@ _new_tuple = tuple.__new__
 
 
 class Reader(Protocol):
+    @property
+    def alive(self) -> bool:
+        """Whether it may still read."""
+
     def preserve(self, storage: Storage) -> None:
         """Copy what you still need of `storage`, which is about to be overwritten."""
 
@@ -42,8 +47,15 @@ class Failure:
 pending_failures: dict[Failure, None] = {}  # An ordered set.
 
 
+waiting: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # Deferred calls.
+
+
 def wait_for_all() -> None:
-    """Raise the first failure that nobody has seen, and forget the others."""
+    """Run what was deferred. Raise the first failure that nobody has seen; forget the others."""
+    if waiting:
+        for reference in waiting.valuerefs()[::-1]:
+            if (call := reference()) is not None and call.array() is not None:
+                call.run()
     failures = list(pending_failures)
     pending_failures.clear()
     for failure in failures[1:]:
@@ -64,6 +76,26 @@ class Storage:
         self.readers: list[weakref.ref[Reader]] = []
         self.failure: Failure | None = None
 
+    def add_reader(self, reference: weakref.ref[Any]) -> None:
+        readers = self.readers
+        readers.append(reference)
+        count = len(readers)
+        if count >= 32 and count & (count - 1) == 0:
+            readers[:] = [each for each in readers if getattr(each(), "alive", False)]
+
+
+class _Promised:
+    """Stands in for the `_data` of an array until its deferred computation has run."""
+
+    def __get__(self, array: Any, _: Any = None) -> Any:
+        if array is None:
+            return self
+        promise = array._promise
+        if promise is not None:
+            array._data = promise.run()
+            array._promise = None
+        return vars(array)["_data"]
+
 
 class Array:
     """A C-contiguous block of memory with a shape. Subclasses give it an interface.
@@ -73,7 +105,8 @@ class Array:
     arrays never need them and making one must cost next to nothing.
     """
 
-    _data: np.ndarray
+    _data: np.ndarray = _Promised()  # type: ignore[assignment]
+    _promise: Any = None
     _spec: Spec
     _device: Any = None
     _storage: Storage | None = None
@@ -140,6 +173,8 @@ class Array:
             self._write()[...] = data
         else:  # The tape keeps the old memory, if it needs it.
             self._data, self._storage = data, None
+            if self._promise is not None:
+                self._promise = None
 
     def _failure(self) -> Failure | None:
         """The failure behind the values, if it is yet to be raised."""
@@ -159,6 +194,10 @@ def copied(data: np.ndarray) -> np.ndarray:
     copy = allocate(data.shape, data.dtype)
     copy[...] = data
     return copy
+
+
+def inherited_failure(arrays: Iterable[Array | None]) -> Failure | None:
+    return next(filter(None, (x._failure() for x in arrays if x is not None)), None)
 
 
 def failed_values(spec: Spec) -> np.ndarray:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -16,10 +14,20 @@ from remx.errors import MXNetError, ShapeError
 from remx.graph import Spec
 from remx.memory import OutOfMemoryError
 from remx.primitives import Tensor
-from remx.runtime.array import Array, Failure, Storage, copied, failed_values, pending_failures
+from remx.runtime.array import (
+    Array,
+    Failure,
+    copied,
+    failed_values,
+    inherited_failure,
+    pending_failures,
+)
+from remx.runtime.caches import remember
+from remx.runtime.call import Call
+from remx.runtime.deferred import Deferred
 from remx.runtime.mode import MODE
 from remx.runtime.seeds import next_key
-from remx.runtime.steps import CONSTANT, Step
+from remx.runtime.steps import CONSTANT
 from remx.runtime.tiers import Family, Variant
 from remx.runtime.tracing import Body, Setting, trace
 
@@ -28,26 +36,19 @@ _MOST_PREPARED = 3
 _new = object.__new__
 
 
-def remember(cache: dict[Any, Any], key: Any, value: Any, limit: int) -> Any:
-    """Store a value in a cache that forgets its oldest entry when it is full."""
-    if len(cache) >= limit and key not in cache:
-        with suppress(KeyError, RuntimeError, StopIteration):  # Another thread came first.
-            del cache[next(iter(cache))]
-    cache[key] = value
-    return value
-
-
 class Function:
     """A Python function over tensors, traced for the inputs it meets and run on arrays.
 
     `body` gets a tensor for each array, then a weak tensor for each scalar, and returns a sequence
     of tensors. It must depend on nothing that changes. The inputs numbered in `stable` seldom
     change: outside training, what follows from them alone is kept until one of them is written.
-    `origin` is for the caller's own use.
+    A `lazy` function may be deferred until its result is read. `origin` is for the caller's use.
     """
 
-    def __init__(self, body: Body, *, stable: Iterable[int] = (), origin: Any = None) -> None:
-        self.body, self.stable, self.origin = body, frozenset(stable), origin
+    def __init__(
+        self, body: Body, *, stable: Iterable[int] = (), lazy: bool = False, origin: Any = None
+    ) -> None:
+        self.body, self.stable, self.lazy, self.origin = body, frozenset(stable), lazy, origin
         self._variants: dict[tuple[Any, ...], Variant] = {}
         self._families: dict[tuple[Any, ...], Family] = {}
         self._prepared: dict[Any, tuple[list[object], Any]] = {}
@@ -55,7 +56,9 @@ class Function:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with empty caches: they hold machine code."""
-        return partial(Function, stable=self.stable, origin=self.origin), (self.body,)
+        return partial(Function, stable=self.stable, lazy=self.lazy, origin=self.origin), (
+            self.body,
+        )
 
     def __call__(
         self,
@@ -72,7 +75,7 @@ class Function:
         """
         mode = MODE
         if not mode.recording:
-            return self.run(arrays, scalars, into, kind, device, mode.training)[0]
+            return self.run(arrays, scalars, into, kind, device, mode.training, later=self.lazy)[0]
         return self._record(arrays, scalars, into, kind, device, mode.training, mode.training)
 
     def _record(
@@ -122,6 +125,7 @@ class Function:
         learning: bool = False,
         wanted: tuple[bool, ...] | None = None,
         key: np.ndarray | None = None,
+        later: bool = False,
     ) -> tuple[list[Any], Call | None]:
         """Run off the tape. If gradients are `wanted`, also give the call that can find them."""
         signature = (
@@ -140,6 +144,18 @@ class Function:
         if device is None:
             device = arrays[0]._device if arrays else kind._device
 
+        if (
+            later
+            and variant.fusable
+            and into is None
+            and not pending_failures
+            and not _exposed(arrays)
+        ):
+            output = _new(kind)
+            output._spec, output._device = variant.results[0], device
+            Deferred(self, arrays, scalars, training, output)
+            return [output], None
+
         values = [x._data for x in arrays]
         if scalars:
             values.append(np.array(scalars, np.float64))
@@ -151,7 +167,7 @@ class Function:
             if executable.overwritable is not None and wanted is None:
                 buffers = _claim(targets, arrays, variant)
 
-        failure = _inherited_failure(arrays) if pending_failures else None
+        failure = inherited_failure(arrays) if pending_failures else None
         if failure is None:
             try:
                 prepared = None
@@ -226,8 +242,8 @@ class Function:
         return self._pullbacks.setdefault((wanted, heads), Function(body))
 
 
-def _inherited_failure(arrays: Iterable[Array | None]) -> Failure | None:
-    return next(filter(None, (x._failure() for x in arrays if x is not None)), None)
+def _exposed(arrays: Sequence[Array]) -> bool:
+    return any(x._storage is not None and x._storage.exposed for x in arrays)
 
 
 def _targets(
@@ -275,98 +291,3 @@ def _deliver(
                     copied(output._data) if recorded and output._storage else output._data
                 )
             outputs[number] = target
-
-
-class Call(Step):
-    """One run of a function, which can be differentiated."""
-
-    def __init__(
-        self,
-        function: Function,
-        variant: Variant,
-        signature: tuple[Any, ...],
-        values: list[np.ndarray],
-        frame: Any,
-        failure: Failure | None,
-    ) -> None:
-        super().__init__(variant.results[: variant.visible])
-        self.function, self.variant, self.signature = function, variant, signature
-        self.values, self.frame, self.failure = values, frame, failure
-        self.storages: list[Storage | None] = []
-
-    def watch(self, arrays: list[Array], inputs: int) -> None:
-        """Ask to be told before any of the inputs or outputs is overwritten."""
-        reference, storages, self.inputs = weakref.ref(self), self.storages, inputs
-        for array in arrays:
-            storage = array._storage or array._own_storage()
-            storages.append(storage)
-            readers = storage.readers
-            readers.append(reference)
-            count = len(readers)
-            if count >= 32 and count & (count - 1) == 0:
-                readers[:] = [r for r in readers if getattr(r(), "alive", False)]
-            if storage.exposed:
-                self.preserve(storage)
-
-    def preserve(self, storage: Storage) -> None:
-        for number, own in enumerate(self.storages):
-            if own is storage:
-                self.frame = self.storages[number] = None  # The forward pass will be run again.
-                if number < self.inputs:
-                    self.values[number] = copied(self.values[number])
-
-    def release(self) -> None:
-        super().release()
-        self.values, self.storages, self.frame = [], [], None
-
-    def pull_back(
-        self, heads: Sequence[Array | None], into: Sequence[Array | None], kind: type[Array]
-    ) -> list[Any]:
-        executable = self.variant.executable
-        device = next((head._device for head in heads if head is not None), None)
-        given = [
-            np.zeros(*spec) if head is None else head._data
-            for head, spec in zip(heads, self.results)
-        ]
-        buffers = None
-        if executable.overwritable is not None:
-            buffers = [None if target is None else target._write() for target in into]
-        failure = None
-        if self.failure is not None or pending_failures:
-            failure = self.failure or _inherited_failure(heads)
-        if failure is None:
-            frame, self.frame = self.frame, None
-            try:
-                if frame is None:
-                    frame = executable.forward(self.values)[1]
-                results = executable.backward(frame, given, buffers)
-            except OutOfMemoryError:
-                raise
-            except MXNetError as error:
-                failure = Failure(error)
-        if failure is not None:
-            specs = zip(self.signature[5:], self.signature[3])
-            results = [failed_values(spec) for spec, wanted in specs if wanted]
-        for number, (data, target) in enumerate(zip(results, into)):
-            if target is None:
-                target = kind._adopt(data, device)
-            elif data is not target._data:
-                target._assign(data)
-            if failure is not None:
-                target._own_storage().failure = failure
-            results[number] = target
-        return results
-
-    def pull_back_recorded(self, heads: Sequence[Array | None], kind: type[Array]) -> list[Any]:
-        training, _, _, wanted, scalar_count = self.signature[:5]
-        device = next(head._device for head in heads if head is not None)
-        arrays = [kind._adopt(data, device) for data in self.values[: self.inputs]]
-        sources = iter(self.sources)
-        for array, storage, wants in zip(arrays, self.storages, wanted):
-            array._storage, array._source = storage, next(sources) if wants else None
-        for head, spec in zip(heads, self.results):
-            arrays.append(kind._adopt(np.zeros(*spec), device) if head is None else head)
-        scalars = self.values[self.inputs].tolist() if scalar_count else ()
-        key = self.values[-1] if self.variant.random else None
-        pullback = self.function.pullback(wanted, len(heads))
-        return pullback._record(arrays, scalars, None, kind, device, training, False, key)

@@ -23,6 +23,7 @@ _SUBSTANTIAL = 250_000  # This much work compiles at its first call.
 _COMPILING = 20_000_000  # Less work compiles once it has cost this much in all.
 _SMALL_GRAPH = 24  # Tracing so few nodes again is no reason to compile.
 _MOST_PLANS = 16
+_WORTH_DEFERRING = 1 << 16  # Elements.
 
 
 def forced_tier() -> str | None:
@@ -35,14 +36,30 @@ def forced_tier() -> str | None:
 class Variant:
     """A function made ready for inputs of one set of specs."""
 
-    __slots__ = ("cost", "executable", "family", "random", "results", "specs", "updated", "visible")
+    __slots__ = (
+        "cost",
+        "executable",
+        "family",
+        "fusable",
+        "random",
+        "results",
+        "updated",
+        "visible",
+    )
 
     def __init__(
-        self, executable: Any, traced: Traced, results: list[Spec], family: Family
+        self,
+        executable: Any,
+        traced: Traced,
+        specs: Sequence[Spec],
+        results: list[Spec],
+        family: Family,
     ) -> None:
         self.executable, self.family, self.results = executable, family, results
         self.updated, self.random = traced.updated, traced.random
         self.visible = len(results) - len(traced.updated)
+        is_large = bool(specs) and max(spec.size for spec in (*specs, *results)) >= _WORTH_DEFERRING
+        self.fusable = is_large and traced.is_fusable() and forced_tier() != "interpret"
         self.cost = 0  # Of one call, if calls count towards compiling.
 
 
@@ -75,7 +92,7 @@ class Family:
         sizes = [size for spec in specs for size in spec.shape]
         for compiled in self._compiled:
             if binding := compiled.bind(sizes):
-                return self._bound(compiled, binding)
+                return self._bound(compiled, binding, specs)
         self._varied = [was or a != b for was, a, b in zip(self._varied, sizes, self._first)]
         traced = self._trace(specs)
         calls, work = traced.program.cost()
@@ -86,7 +103,7 @@ class Family:
         if wanted and tier != "interpret" and (variant := self.compile(specs, traced)):
             return variant
         results = [output.spec for output in traced.program.outputs]
-        variant = Variant(Interpreter(traced.program), traced, results, self)
+        variant = Variant(Interpreter(traced.program), traced, specs, results, self)
         if not wanted and tier is None and calls * _NUMPY_CALL + work > _NATIVE_CALL:
             variant.cost = calls * _NUMPY_CALL + work
         return variant
@@ -112,7 +129,7 @@ class Family:
         self._compiled = [compiled, *self._compiled[: _MOST_PLANS - 1]]
         binding = compiled.bind([size for spec in specs for size in spec.shape])
         assert binding is not None
-        return self._bound(compiled, binding)
+        return self._bound(compiled, binding, specs)
 
     def _generalise(self, specs: Sequence[Spec], scope: SizeScope) -> list[Spec]:
         """Make symbols of the sizes that have varied; one for those that did so in step."""
@@ -132,7 +149,7 @@ class Family:
             general.append(Spec(tuple(shape), spec.dtype))
         return general
 
-    def _bound(self, compiled: _Compiled, binding: Binding) -> Variant:
+    def _bound(self, compiled: _Compiled, binding: Binding, specs: Sequence[Spec]) -> Variant:
         outputs = compiled.traced.program.outputs
         results = [Spec(binding.shape(output.shape), output.dtype) for output in outputs]
-        return Variant(compiled.plan.bind(binding), compiled.traced, results, self)
+        return Variant(compiled.plan.bind(binding), compiled.traced, specs, results, self)

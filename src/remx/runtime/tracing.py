@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import remx.primitives as P
 from remx.autodiff import gradients
 from remx.autodiff.scan import trim_scans
-from remx.graph import Kind, Primitive, Program, Spec
+from remx.graph import Kind, Primitive, Program, Spec, topological_order
 from remx.graph.dtypes import FLOAT64
 from remx.kernel.expr import Expr, Operand
 from remx.kernel.index import Index
@@ -36,6 +36,14 @@ class Traced(NamedTuple):
     program: Program
     updated: tuple[int, ...]
     random: bool
+
+    def is_fusable(self) -> bool:
+        """Whether it is one pure result from loop kernels, which can neither fail nor be missed."""
+        outputs = self.program.outputs
+        if len(outputs) != 1 or self.updated or self.random:
+            return False
+        kinds = {node.primitive.kind for node in topological_order(outputs) if node.inputs}
+        return kinds.isdisjoint((Kind.OPAQUE, Kind.CONTRACT))
 
 
 @P.primitive

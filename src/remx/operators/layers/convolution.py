@@ -116,11 +116,11 @@ def _convolution_shapes(solver: Solver, shapes: Shapes, **attributes: Any) -> No
     counts = [(n - loss) // step + 1 for n, loss, step in zip(space, losses, geometry.strides)]
     solver.equal(shapes.output, join_shape(batch, attributes["num_filter"], counts, last))
     batch, _, counts = split_shape(shapes.output, last)
-    space = [
+    sizes = [
         n + loss - 1 if step == 1 else UNKNOWN
         for n, loss, step in zip(counts, losses, geometry.strides)
     ]
-    solver.equal(shapes.data, join_shape(batch, channels, space, last))
+    solver.equal(shapes.data, join_shape(batch, channels, sizes, last))
 
 
 operator("Convolution_v1", constraints=_convolution_shapes)(convolution.body)

@@ -68,9 +68,11 @@ def _combine(x: Tensor, rank: int, pool_type: str, p_value: int | None) -> Tenso
     if p_value is None:
         raise MXNetValueError("p_value is required when pool_type is 'lp'")
     total = P.reduce_sum(P.widen(x) ** p_value, axes)
-    root = {1: lambda v: v, 3: P.cbrt}.get(p_value, lambda v: v ** (1 / p_value))
-    empty = P.equal(total, 0) if p_value > 1 else P.constant(False, bool)
-    return P.where(empty, 0, root(P.where(empty, 1, total)))  # The root is infinitely steep at 0.
+    if p_value == 1:
+        return total
+    empty = P.equal(total, 0)
+    safe = P.where(empty, 1, total)  # The root is infinitely steep at 0.
+    return P.where(empty, 0, P.cbrt(safe) if p_value == 3 else safe ** (1 / p_value))
 
 
 def _covered(count: Any, window: int, step: int, low: int, high: Any) -> Tensor:
