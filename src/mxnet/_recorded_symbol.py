@@ -16,7 +16,7 @@ from remx.operators.attributes import to_text
 from remx.operators.eager import with_scalars
 from remx.operators.graph.node import Entry, OperatorNode
 from remx.runtime import Array, Step
-from remx.runtime.function import Call
+from remx.runtime.call import Call
 
 
 def recorded_symbol(x: Array) -> Symbol:

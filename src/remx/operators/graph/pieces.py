@@ -10,7 +10,8 @@ import numpy as np
 from remx.operators.graph.node import Entry, OperatorNode, topological_order
 from remx.primitives import Tensor
 from remx.runtime import MODE, Array, Function
-from remx.runtime.function import Call, remember
+from remx.runtime.caches import remember
+from remx.runtime.call import Call
 
 _MOST_MEASURES = 256
 _PIECE_STRIDE = 0x9E3779B97F4A7C15  # Odd, so each piece of a call has a random key of its own.
