@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 
 from remx.compiler.layout import Layouts, order_of, unrolled_axes
 from remx.graph import Kind, hint, product
-from remx.primitives import Tensor
+from remx.primitives import Elementwise, Tensor
+from remx.primitives.elementwise import Cast, Where
 from remx.primitives.movement import Overlay
 from remx.primitives.reductions import Reduce
 
@@ -41,12 +42,17 @@ class Storing:
         self.elements = elements = {node: _elements(node) for node in order}
 
         uses = Counter[Tensor]()
-        reread, kept = set(), set(layouts.required)
+        reread, flows, kept = set(), set(), set(layouts.required)
         for node in order:
             if node.primitive.kind is not Kind.VIEW:
                 for x in dict.fromkeys(node.inputs):
                     base = layouts[x].base
                     uses[base] += 1
+                    if (
+                        type(node.primitive) in (Elementwise, Cast, Where)
+                        and elements[node] == elements[base]
+                    ):
+                        flows.add((base, node))
                     visits = max(
                         elements[x], elements[node] * (node.primitive.kind is Kind.ELEMENTWISE)
                     )
@@ -59,6 +65,14 @@ class Storing:
                         and not is_prepared(node)
                     ):
                         kept.add(base)
+
+        # What alone follows a contraction is stored in its place, at no cost, as its epilogue.
+        following = {base: node for base, node in flows if uses[base] == 1 and base not in kept}
+        for node in order:
+            if node.primitive.kind is Kind.CONTRACT and node in following:
+                while node in following:
+                    node = following[node]
+                kept.add(node)
 
         for node in order:
             kind = node.primitive.kind

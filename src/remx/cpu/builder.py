@@ -242,6 +242,25 @@ class Builder:
             )
         return vector
 
+    def transpose_quads(self, quads: Sequence[Value]) -> list[Value]:
+        """Vector `i` of the four results holds lane `i` of each quad. No shuffle crosses a quad."""
+
+        def joined(parts: Sequence[Value]) -> Value:
+            if len(parts) == 1:
+                return parts[0]
+            low, high = joined(parts[: len(parts) // 2]), joined(parts[len(parts) // 2 :])
+            return self.shuffle(low, high, range(2 * low.width))
+
+        def mixed(a: Value, b: Value, *pattern: int) -> Value:
+            lanes = [
+                quad + n % 4 + a.width * (n // 4) for quad in range(0, a.width, 4) for n in pattern
+            ]
+            return self.shuffle(a, b, lanes)
+
+        a, b, c, d = (joined(quads[n::4]) for n in range(4))
+        halves = [(mixed(a, b, *p), mixed(c, d, *p)) for p in ((0, 4, 1, 5), (2, 6, 3, 7))]
+        return [mixed(*half, *p) for half in halves for p in ((0, 1, 4, 5), (2, 3, 6, 7))]
+
     # Memory
 
     def offset(self, pointer: Value, element: str, count: Integer) -> Value:

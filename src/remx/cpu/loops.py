@@ -1,208 +1,26 @@
-"""The loop generator: elementwise, reindexing and reducing kernels.
-
-The innermost loop in memory runs across vector lanes. Its last vector is moved back to overlap
-the one before, so nothing is masked and nothing is read out of bounds. Each task is a block of
-the parallel loops.
-"""
+"""Fitting a kernel to the loop generator: the order of its loops, its lanes and its tasks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
-from typing import NamedTuple
 
 import remx.primitives as P
-from remx.cpu.builder import TRUE, Builder, Value, Variable
-from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter
 from remx.cpu.launch import Launch, Split, band, blocks, even_block
-from remx.cpu.listing import Axis, Instruction, Listing, Write, collapse, indices_of, spans_of
+from remx.cpu.listing import Axis, Instruction, Listing, collapse, indices_of, spans_of
+from remx.cpu.loop_code import Accumulator, Loops
 from remx.cpu.target import Target
 from remx.graph import Binding, Dim, hint, product, same
 from remx.graph.dtypes import FLOAT32, FLOAT64
-from remx.kernel.expr import Expr, literal
-from remx.kernel.index import Index, Loop
-from remx.kernel.kernels import Buffer, Kernel, Store, Total, ordered
+from remx.kernel.expr import Expr, literal, position
+from remx.kernel.index import Division, Index, Loop
+from remx.kernel.kernels import Buffer, Kernel, Store, Total, index_of, ordered
 
 _TASK_CYCLES = 12_000
 _CHUNK_ELEMENTS = 1 << 15  # A long reduction is cut by its size alone, never by the threads.
 _LEAST_CHUNK = 32
 _TRANSPOSED_BLOCK = 16
-_LEAST_VERSIONED = 3
-
-
-class Accumulator(NamedTuple):
-    value: int
-    identity: int
-    combination: int  # Of the operands numbered `2 * position` and the next.
-
-
-class Loops(NamedTuple):
-    """Loops are numbered from the outermost: the parallel ones, then those that are reduced.
-
-    After the listing's parameters come the extents, and for each parallel loop the size and the
-    number of its blocks. If a reduced loop is `chunked`, the first loop counts its chunks.
-    """
-
-    instructions: tuple[Instruction, ...]
-    parameters: int
-    parallel: int
-    reduced: int
-    vector: int | None
-    width: int
-    exact: bool  # No element is visited twice: the last few are done one by one.
-    inner_writes: tuple[Write, ...]
-    accumulators: tuple[Accumulator, ...]
-    writes: tuple[Write, ...]
-    chunked: tuple[int, int] | None  # The loop, and the instruction that gives a chunk's length.
-
-    def generate(self, builder: Builder, name: str) -> None:
-        with builder.function(name, *KERNEL_PARAMETERS) as (arguments, arrays, task, _):
-            _Generator(self, builder, arguments, arrays).run(task)
-
-
-class _Generator:
-    def __init__(self, recipe: Loops, builder: Builder, arguments: Value, arrays: Value) -> None:
-        self.recipe, self.builder = recipe, builder
-        self.versioned = self._border_conditions()
-        self.emit = Emitter(builder, recipe.instructions, arguments, arrays, self.versioned)
-        count = recipe.parallel + recipe.reduced
-        parameters = [
-            self.emit.parameter(recipe.parameters + n) for n in range(count + 2 * recipe.parallel)
-        ]
-        self.extents, self.sizes, self.counts = (
-            parameters[:count],
-            parameters[count::2],
-            parameters[count + 1 :: 2],
-        )
-        self.counters: dict[int, Value] = {}
-
-    def _border_conditions(self) -> list[int]:
-        """The tests for padding, if there are enough to earn the interior a loop without them."""
-        recipe = self.recipe
-        found = [n for n, i in enumerate(recipe.instructions) if i.op == "within" and not i.varies]
-        only_counters = not any(i.op == "total" for i in recipe.instructions)
-        return (
-            found
-            if len(found) >= _LEAST_VERSIONED and only_counters and recipe.parallel > 1
-            else []
-        )
-
-    def run(self, task: Value) -> None:
-        recipe, builder = self.recipe, self.builder
-        ranges = []
-        for block, size, extent in zip(
-            builder.unravel(task, self.counts), self.sizes, self.extents
-        ):
-            start = builder.mul(block, size)
-            ranges.append((start, builder.least(builder.add(start, size), extent)))
-        across_lanes = recipe.vector == recipe.parallel - 1
-        with ExitStack() as stack:
-            for number, (start, stop) in enumerate(ranges[: -1 if across_lanes else None]):
-                self._enter(stack, number, start, stop)
-            if not across_lanes:
-                self._element()
-            elif not self.versioned:
-                self._across_lanes(*ranges[-1])
-            else:
-                with self.emit.scope(dict.fromkeys(self.versioned)):
-                    conditions = [self.emit(number) for number in self.versioned]
-                interior = reduce(lambda a, b: builder.binary("and", a, b), conditions)
-                for known in (TRUE, None):
-                    with (
-                        builder.when(interior, known is TRUE),
-                        self.emit.scope(dict.fromkeys(self.versioned, known)),
-                    ):
-                        self._across_lanes(*ranges[-1])
-
-    def _enter(self, stack: ExitStack, number: int, start: Value | int, stop: Value) -> None:
-        self.counters[number] = stack.enter_context(self.builder.loop(start, stop, entered=True))
-        stack.enter_context(self.emit.scope({("counter", number): self.counters[number]}))
-
-    def _at(self, counter: Value, width: int, body: Callable[[], None]) -> None:
-        assert self.recipe.vector is not None
-        self.counters[self.recipe.vector] = counter
-        with self.emit.scope({("counter", self.recipe.vector): counter}, width):
-            body()
-
-    def _across_lanes(self, start: Value, stop: Value) -> None:
-        builder, width = self.builder, self.recipe.width
-        if self.recipe.exact:
-            whole = builder.sub(stop, builder.binary("and", builder.sub(stop, start), width - 1))
-            with builder.loop(start, whole, width) as counter:
-                self._at(counter, width, self._element)
-            with builder.loop(whole, stop) as counter:
-                self._at(counter, 1, self._element)
-            return
-        last = builder.sub(self.extents[self.recipe.parallel - 1], width)
-        with builder.loop(start, stop, width, entered=True) as counter:
-            self._at(builder.least(counter, last), width, self._element)
-
-    def _element(self) -> None:
-        """All the work for one position, or one vector of positions, of the parallel loops."""
-        totals = self._reduce() if self.recipe.reduced else []
-        with self.emit.scope({("total", n): total for n, total in enumerate(totals)}):
-            self.emit.write(self.recipe.writes, self._vector_counter())
-
-    def _vector_counter(self) -> Value | None:
-        return None if self.recipe.vector is None else self.counters.get(self.recipe.vector)
-
-    def _reduce(self) -> list[Value]:
-        recipe, builder = self.recipe, self.builder
-        sums = [builder.variable(self.emit(a.identity, recipe.width)) for a in recipe.accumulators]
-        along_lanes = recipe.vector == recipe.parallel + recipe.reduced - 1
-        with ExitStack() as stack:
-            for number in range(recipe.parallel, recipe.parallel + recipe.reduced):
-                start, stop = self._reduced_range(number)
-                if number != recipe.vector:
-                    self._enter(stack, number, start, stop)
-            if along_lanes:
-                self._along_lanes(sums, start, stop)
-            else:
-                self._accumulate(sums, None)
-        totals = [variable.value for variable in sums]
-        while along_lanes and totals[0].width > 1:
-            half = totals[0].width // 2
-            for position, total in enumerate(totals):
-                low, high = (builder.shuffle(total, None, range(at, at + half)) for at in (0, half))
-                totals[position] = self._combine(position, low, high)
-        return totals
-
-    def _reduced_range(self, number: int) -> tuple[Value | int, Value]:
-        if self.recipe.chunked is None or self.recipe.chunked[0] != number:
-            return 0, self.extents[number]
-        length = self.emit(self.recipe.chunked[1])
-        start = self.builder.mul(self.counters[0], length)
-        return start, self.builder.least(self.builder.add(start, length), self.extents[number])
-
-    def _along_lanes(self, sums: list[Variable], start: Value | int, stop: Value) -> None:
-        builder, width = self.builder, self.recipe.width
-        whole = builder.sub(stop, builder.binary("and", builder.sub(stop, start), width - 1))
-        with builder.loop(start, whole, width) as counter:
-            self._at(counter, width, lambda: self._accumulate(sums, None))
-        with builder.when(builder.compare("slt", whole, stop)):
-            repeated = builder.convert("trunc", builder.sub(builder.add(whole, width), stop), "i32")
-            lanes = builder.convert("trunc", builder.ramp(Value("i64", 1, "0"), width), "i32")
-            new = builder.compare("sge", lanes, builder.splat(repeated, width))
-            self._at(builder.sub(stop, width), width, lambda: self._accumulate(sums, new))
-
-    def _accumulate(self, sums: list[Variable], new: Value | None) -> None:
-        recipe = self.recipe
-        for position, (total, accumulator) in enumerate(zip(sums, recipe.accumulators)):
-            value = self.emit(accumulator.value, recipe.width)
-            if new is not None:
-                value = self.builder.select(
-                    new, value, self.emit(accumulator.identity, recipe.width)
-                )
-            total.value = self._combine(position, total.value, value)
-        self.emit.write(recipe.inner_writes, self._vector_counter())
-
-    def _combine(self, position: int, a: Value, b: Value) -> Value:
-        with self.emit.scope(
-            {("operand", 2 * position): a, ("operand", 2 * position + 1): b}, a.width
-        ):
-            return self.emit(self.recipe.accumulators[position].combination)
+_LONGEST_TURNED = 24
 
 
 def loop_launches(kernel: Kernel, target: Target) -> Iterator[Launch]:
@@ -214,14 +32,12 @@ def loop_launches(kernel: Kernel, target: Target) -> Iterator[Launch]:
     if chunking is None:
         yield _launch(kernel, expressions, collapse(outer, indices), reduced, None, target)
         return
-    position, length = chunking
-    count = (reduced[position].extent + length - 1) // length
+    cut, length = chunking
+    count = (reduced[cut].extent + length - 1) // length
     partial, final = _in_two_steps(kernel, outer, count)
     expressions = partial.expressions()
     parallel = [Axis(partial.loops[0], count), *collapse(outer, indices_of(partial, expressions))]
-    yield _launch(
-        partial, expressions, parallel, reduced, (len(parallel) + position, length), target
-    )
+    yield _launch(partial, expressions, parallel, reduced, (len(parallel) + cut, length), target)
     expressions = final.expressions()
     parallel = collapse(outer, indices_of(final, expressions))
     yield _launch(final, expressions, parallel, [Axis(final.reduced[0], count)], None, target)
@@ -234,11 +50,11 @@ def _chunking(kernel: Kernel, outer: list[Loop], reduced: list[Axis]) -> tuple[i
         if loop in kernel.reduced:
             break
         inside *= hint(loop.extent)
-    for position in reversed(range(len(reduced))):
-        length = max(_CHUNK_ELEMENTS // inside, _LEAST_CHUNK if position == len(reduced) - 1 else 1)
-        if reduced[position].extent >= 2 * length:
-            return position, length
-        inside *= hint(reduced[position].extent)
+    for at in reversed(range(len(reduced))):
+        length = max(_CHUNK_ELEMENTS // inside, _LEAST_CHUNK if at == len(reduced) - 1 else 1)
+        if reduced[at].extent >= 2 * length:
+            return at, length
+        inside *= hint(reduced[at].extent)
     return None
 
 
@@ -276,6 +92,7 @@ def _launch(
     writes = tuple(listing.write(store, not along_lanes) for store in kernel.stores)
     chunk = chunked and (chunked[0], listing.parameter(chunked[1]))
     width = 1 if vector is None else _width(kernel, listing, vector.extent, transposed, target)
+    turned = _turned_loads(expressions, listing, parallel) if transposed and width >= 4 else ()
     exact = len(axes) == 1 and not reduced
     recipe = Loops(
         tuple(listing.instructions),
@@ -289,6 +106,7 @@ def _launch(
         accumulators,
         writes,
         chunk,
+        turned,
     )
     cycles = sum(_cycles(instruction, target) for instruction in recipe.instructions) + 0.2
 
@@ -303,7 +121,7 @@ def _launch(
         room, tasks, cut = max(int(_TASK_CYCLES / each), 1), 1, list[int]()
         for axis, extent in zip(parallel[::-1], extents[: len(parallel)][::-1]):
             if axis is not vector:
-                size = even_block(extent, room)
+                size = even_block(extent, room, 4 if turned and axis is parallel[-2] else 1)
             elif transposed and extent >= 2 * _TRANSPOSED_BLOCK:
                 size = max(_TRANSPOSED_BLOCK, width)
             else:
@@ -331,17 +149,20 @@ def _launch(
     buffers = list(listing.buffers)
     spans = spans_of(kernel, expressions, parallel[0]) if parallel and not chunked else None
     banding = spans and band(
-        axes[0].extent, width if axes[0] is vector else 1, [axes[0].extent], spans
+        axes[0].extent,
+        width if axes[0] is vector else 4 if turned and len(axes) == 2 else 1,
+        [axes[0].extent],
+        spans,
     )
     return Launch(
         recipe, buffers, listing.parameters, split, written, summary, banding or None, replaceable
     )
 
 
-def _accumulator(listing: Listing, position: int, total: Total) -> Accumulator:
+def _accumulator(listing: Listing, number: int, total: Total) -> Accumulator:
     dtype = total.value.dtype
     identity = literal(total.identity, dtype)
-    combination = total.combine(*(Expr("operand", dtype, detail=2 * position + n) for n in (0, 1)))
+    combination = total.combine(*(Expr("operand", dtype, detail=2 * number + n) for n in (0, 1)))
     listing.extend(ordered([identity, combination]))
     return Accumulator(listing[total.value], listing[identity], listing[combination])
 
@@ -358,6 +179,40 @@ def _order_for_transposing(parallel: list[Axis], loads: Sequence[tuple[Buffer, I
     return False
 
 
+def _turned_loads(
+    expressions: list[Expr], listing: Listing, parallel: list[Axis]
+) -> tuple[int, ...]:
+    """The loads worth transposing in registers, which takes four copies of the body."""
+    rows, instructions = parallel[-2], listing.instructions
+    if (
+        any(i.op == "within" for i in instructions)
+        or sum(i.varies for i in instructions) > _LONGEST_TURNED
+    ):
+        return ()
+    found = [
+        listing[expression]
+        for expression in expressions
+        if expression.op == "load" and expression.dtype.itemsize >= 4 and not expression.args
+        if same(expression.detail[1].strides.get(rows.loop, 0), 1)
+        if all(
+            isinstance(atom, Loop) or not _uses(atom, rows.loop)
+            for atom in expression.detail[1].strides
+        )
+    ]
+    strided = [
+        n
+        for n in dict.fromkeys(found)
+        if instructions[n].op == "vector" and len(instructions[n].args) == 3
+    ]
+    return tuple(strided) if strided and rows.extent >= 4 else ()
+
+
+def _uses(atom: Division | Expr, loop: Loop) -> bool:
+    inner = [position(atom.dividend) if isinstance(atom, Division) else atom]
+    indices = filter(None, map(index_of, ordered(inner)))
+    return any(loop in nested.strides for index in indices for nested in index.with_nested())
+
+
 def _width(kernel: Kernel, listing: Listing, extent: Dim, transposed: bool, target: Target) -> int:
     """Several registers' worth of lanes, if the body is short, so that their latencies overlap."""
     body = [instruction for instruction in listing.instructions if instruction.varies]
@@ -368,7 +223,7 @@ def _width(kernel: Kernel, listing: Listing, extent: Dim, transposed: bool, targ
     elif kernel.totals:
         count = len(kernel.totals)
         width *= 4 if count <= 2 and len(body) <= 20 else 2 if count <= 4 else 1
-    elif not transposed and len(body) <= 120:
+    elif len(body) <= (4 if transposed else 120):
         width *= 2
     while width > extent:
         width //= 2
