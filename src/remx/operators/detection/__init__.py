@@ -1,0 +1,1 @@
+"""Operators for object detection: boxes, anchors, regions and deformable sampling."""
