@@ -7,11 +7,11 @@ import json
 import platform
 import sys
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from benchmarks import contestants, report
-from benchmarks.contestants import OURS, PEERS, Contestant, MeasurementError, positive
+from benchmarks.contestants import INTERFACES, OURS, PEERS, Contestant, MeasurementError, positive
 from benchmarks.workloads import WORKLOADS, Sizes
 
 
@@ -39,13 +39,26 @@ def main() -> int:
             f"--{size.name}", type=positive, metavar="N", help="for the workloads that have one"
         )
     parser.add_argument("--seconds", type=float, default=2, help="time to spend on each median")
+    parser.add_argument(
+        "--interface",
+        choices=INTERFACES,
+        default="gluon",
+        help="how remx and MXNet run: hybridized (default), unhybridized, bound, or as a Module",
+    )
     contestants.add_options(parser, list(PEERS))
     options = parser.parse_args()
     if unknown := set(options.workload) - WORKLOADS.keys():
         parser.error(f"no workload {min(unknown)!r}; there are {', '.join(WORKLOADS)}")
     if not options.seconds > 0:
         parser.error("--seconds must be above 0")
-    entrants = contestants.chosen(parser, options, list(PEERS))
+    entrants = [
+        replace(entrant, settings=entrant.settings | {"interface": options.interface})
+        if entrant.framework == "on_mxnet"
+        else entrant
+        for entrant in contestants.chosen(
+            parser, options, options.peers or INTERFACES[options.interface]
+        )
+    ]
     sizes = {size.name: getattr(options, size.name) for size in fields(Sizes)}
 
     workloads = {}

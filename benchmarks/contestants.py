@@ -37,15 +37,18 @@ class Contestant:
     python: str = sys.executable
     threads: int = 1
 
-    def execute(self, arguments: Sequence[str], cache: str | Path) -> str:
-        """What the contestant's interpreter prints when given `arguments`."""
+    def variables(self, cache: str | Path) -> dict[str, str]:
+        """The environment of the contestant's processes."""
         environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
         environment |= dict.fromkeys(_THREAD_COUNTS, str(self.threads))
-        environment |= dict.fromkeys(_CACHES, str(cache)) | self.environment
+        return environment | dict.fromkeys(_CACHES, str(cache)) | self.environment
+
+    def execute(self, arguments: Sequence[str], cache: str | Path) -> str:
+        """What the contestant's interpreter prints when given `arguments`."""
         done = subprocess.run(
             [self.python, *arguments],
             cwd=ROOT,
-            env=environment,
+            env=self.variables(cache),
             capture_output=True,
             errors="replace",
         )
@@ -86,6 +89,14 @@ PEERS = {
         Contestant("onnxruntime", "on_onnxruntime"),
     )
 }
+
+INTERFACES = {
+    "gluon": list(PEERS),
+    "eager": ["mxnet", "torch"],
+    "symbol": ["mxnet"],
+    "module": ["mxnet"],
+}
+"""The ways to run MXNet code, and the peers that each is compared with by default."""
 
 
 def positive(text: str) -> int:

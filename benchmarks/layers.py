@@ -11,6 +11,7 @@ import numpy as np
 Shape = tuple[int, ...]
 BATCH_NORM_EPSILON = 1e-5
 BATCH_NORM_MOMENTUM = 0.9
+LAYER_NORM_EPSILON = 1e-5
 
 
 @dataclass(eq=False)
@@ -37,6 +38,41 @@ class Conv(Layer):
 @dataclass(eq=False)
 class Dense(Layer):
     units: int
+
+
+class TokenDense(Dense):
+    """Applied to each token of a (batch, length, features) input."""
+
+
+@dataclass(eq=False)
+class Attention(Layer):
+    """Self-attention with no weights. Each token holds its queries, then keys, then values."""
+
+    heads: int
+    head_size: int
+
+
+@dataclass(eq=False)
+class LSTM(Layer):
+    """From (batch, length, features) to the output of the last step."""
+
+    units: int
+
+    @property
+    def in_units(self) -> int:
+        return self.weights["l0_i2h_weight"].shape[1]
+
+
+class LayerNorm(Layer):
+    pass
+
+
+class Gelu(Layer):
+    """The exact one, with the error function."""
+
+
+class TokenAverage(Layer):
+    pass
 
 
 class BatchNorm(Layer):
@@ -83,7 +119,7 @@ def normal(rng: np.random.Generator, shape: Shape, scale: float = 1.0) -> np.nda
 def with_weights(
     layers: Sequence[Layer], shape: Shape, rng: np.random.Generator
 ) -> tuple[list[Layer], Shape]:
-    """Copies of `layers` with weights for an NCHW input of `shape`, and the output's shape."""
+    """Copies of `layers` with weights for an input of `shape`, and the output's shape."""
     drawn: list[Layer] = []
     for layer in layers:
         if isinstance(layer, Residual):
@@ -91,7 +127,7 @@ def with_weights(
             body, shape = with_weights(layer.body, shape, rng)
             drawn.append(Residual(body, shortcut))
         else:
-            drawn.append(replace(layer, weights=_draw(layer, shape[1], rng)))
+            drawn.append(replace(layer, weights=_draw(layer, shape, rng)))
             shape = _output_shape(layer, shape)
     return drawn, shape
 
@@ -104,7 +140,9 @@ def leaves(layers: Sequence[Layer]) -> Iterator[Layer]:
             yield layer
 
 
-def _draw(layer: Layer, inputs: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def _draw(layer: Layer, shape: Shape, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    inputs = shape[-1] if len(shape) == 3 else shape[1]
+
     def filters(shape: Shape, bias: bool) -> dict[str, np.ndarray]:
         weight = normal(rng, shape, math.sqrt(2 / math.prod(shape[1:])))
         return {"weight": weight} | ({"bias": normal(rng, shape[:1], 0.1)} if bias else {})
@@ -114,6 +152,14 @@ def _draw(layer: Layer, inputs: int, rng: np.random.Generator) -> dict[str, np.n
             return filters((channels, inputs // layer.groups, kernel, kernel), layer.bias)
         case Dense(units):
             return filters((units, inputs), bias=True)
+        case LSTM(units):
+            return {
+                f"l0_{source}_{name}": values / 2
+                for source, width in (("i2h", inputs), ("h2h", units))
+                for name, values in filters((4 * units, width), bias=True).items()
+            }
+        case LayerNorm():
+            return {"gamma": 1 + normal(rng, (inputs,), 0.1), "beta": normal(rng, (inputs,), 0.1)}
         case BatchNorm():
             return {
                 "gamma": rng.uniform(0.5, 1.0, inputs).astype(np.float32),
@@ -133,7 +179,13 @@ def _output_shape(layer: Layer, shape: Shape) -> Shape:
                 raise ValueError("the image is too small for this network")
             return (batch, layer.channels if isinstance(layer, Conv) else channels, *sizes)
         case Dense(units):
+            return (*shape[:-1], units)
+        case LSTM(units):
             return (batch, units)
+        case Attention(heads, head_size):
+            return (*shape[:-1], heads * head_size)
+        case TokenAverage():
+            return (batch, shape[-1])
         case GlobalAverage():
             return (batch, channels, 1, 1)
         case Flatten():

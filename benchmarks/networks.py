@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from benchmarks.layers import (
+    LSTM,
+    Attention,
     BatchNorm,
     Conv,
     Dense,
     Flatten,
+    Gelu,
     GlobalAverage,
     Layer,
+    LayerNorm,
     MaxPool,
     Relu,
     Relu6,
     Residual,
+    TokenAverage,
+    TokenDense,
 )
 
 
@@ -61,6 +67,21 @@ def mobilenet_v2() -> list[Layer]:
         layers += [Residual(body)] if width == channels else body
         channels = width
     return [*layers, *_normalized(1280, 1), Relu6(), *_classifier(1000)]
+
+
+def lstm_classifier() -> list[Layer]:
+    return [LSTM(256), Dense(10)]
+
+
+def encoder(depth: int, width: int) -> list[Layer]:
+    """Transformer layers as BERT has them, without dropout."""
+    attention = [TokenDense(3 * width), Attention(width // 64, 64), TokenDense(width)]
+    feed_forward = [TokenDense(4 * width), Gelu(), TokenDense(width)]
+    return [Residual(attention), LayerNorm(), Residual(feed_forward), LayerNorm()] * depth
+
+
+def encoder_classifier() -> list[Layer]:
+    return [*encoder(2, 256), TokenAverage(), Dense(10)]
 
 
 def small_detector() -> list[Layer]:

@@ -24,9 +24,13 @@ class Sizes:
     image: int | None = None
     rows: int | None = None
     columns: int | None = None
+    length: int | None = None
 
     def images(self, batch: int, channels: int, side: int) -> Shape:
         return (self.batch or batch, channels, self.image or side, self.image or side)
+
+    def sequences(self, batch: int, length: int, features: int) -> Shape:
+        return (self.batch or batch, self.length or length, features)
 
     def matrix(self, rows: int = 4096, columns: int = 1024) -> tuple[int, int]:
         return (self.rows or rows, self.columns or columns)
@@ -43,11 +47,12 @@ class Formula(Workload):
     """`function(F, *inputs)`, where `F` has MXNet's operators under MXNet's names.
 
     "gradients" gives the sum of the result and its gradient for each input. "eager" runs one
-    operator at a time, with no graph.
+    operator at a time, with no graph. With `numpy`, `F` is `mx.np` rather than `mx.nd`.
     """
 
     function: Callable[..., Any]
     mode: Literal["graph", "gradients", "eager"] = "graph"
+    numpy: bool = False
 
 
 @dataclass
@@ -93,6 +98,12 @@ def thousand_operators(F: Any, x: Any, a: Any, b: Any) -> Any:
     return x
 
 
+def mixed_dtypes(sizes: Sizes) -> Formula:
+    rng, shape = np.random.default_rng(SEED), sizes.matrix()
+    inputs = [rng.integers(-128, 128, shape, dtype=np.int8), normal(rng, shape[1:])]
+    return Formula(inputs, lambda F, table, row: table + row, numpy=True)
+
+
 def gemm(sizes: Sizes) -> Formula:
     rows, columns = sizes.matrix(2048, 2048)
     shapes = (rows, columns), (columns, columns)
@@ -108,6 +119,8 @@ def convolution(sizes: Sizes) -> Inference:
 WORKLOADS: dict[str, Callable[[Sizes], Workload]] = {
     "pointwise": lambda s: formula(pointwise_chain, s.matrix(), s.matrix()),
     "pointwise-grad": lambda s: formula(pointwise_chain, s.matrix(), s.matrix(), mode="gradients"),
+    "mixed-dtypes": mixed_dtypes,
+    "roll": lambda s: formula(lambda F, x: F.roll(x, (3, 5), (0, 1)), s.matrix(), numpy=True),
     "norm": lambda s: formula(lambda F, x: F.norm(x, axis=0), s.matrix()),
     "softmax": lambda s: formula(lambda F, x: F.softmax(x, axis=-1), s.matrix()),
     "eager": lambda s: formula(thousand_operators, (8, 8), (8, 8), (8, 8), mode="eager"),
@@ -118,6 +131,11 @@ WORKLOADS: dict[str, Callable[[Sizes], Workload]] = {
     "resnet18-step": lambda s: training(
         networks.thumbnail_resnet18(), s.images(32, 3, 32), "momentum"
     ),
+    "lstm-step": lambda s: training(networks.lstm_classifier(), s.sequences(32, 50, 128), "adam"),
+    "encoder-step": lambda s: training(
+        networks.encoder_classifier(), s.sequences(16, 64, 256), "adam"
+    ),
+    "bert": lambda s: inference(networks.encoder(6, 768), s.sequences(1, 128, 768)),
     "resnet50": lambda s: inference(networks.resnet50(), s.images(1, 3, 224)),
     "mobilenetv2": lambda s: inference(networks.mobilenet_v2(), s.images(1, 3, 224)),
 }

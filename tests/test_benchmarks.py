@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 from benchmarks import networks, report
+from benchmarks.contestants import Contestant
 from benchmarks.layers import leaves, with_weights
+from benchmarks.sweep import cases, summary
+from benchmarks.sweep.processes import Worker
 from benchmarks.workloads import WORKLOADS, Sizes
 
 
@@ -12,6 +15,8 @@ from benchmarks.workloads import WORKLOADS, Sizes
         (networks.mlp, (2, 784), 10, 235_146),
         (networks.lenet, (2, 1, 28, 28), 10, 431_080),
         (networks.thumbnail_resnet18, (2, 3, 32, 32), 10, 11_173_962),
+        (networks.lstm_classifier, (2, 50, 128), 10, 397_834),
+        (networks.encoder_classifier, (2, 64, 256), 10, 1_582_090),
         (networks.resnet50, (2, 3, 224, 224), 1000, 25_557_032),
         (networks.mobilenet_v2, (2, 3, 224, 224), 1000, 3_504_872),
     ],
@@ -52,3 +57,34 @@ def test_means_cover_the_workloads_that_each_peer_ran():
     assert "| geometric mean     | 2.00  | 2.00 | 1.00 " in report.summary_table(
         workloads, ["mxnet", "jax"]
     )
+
+
+def test_sweep_gives_no_ratio_for_a_failure_or_other_shapes():
+    def timed(ms, shape=(2,)):
+        return {"median_ms": ms, "shapes": [shape]}
+
+    theirs = {"a": timed(8), "b": timed(0.5), "c": timed(9, (3,)), "d": {"error": "died"}}
+    sweep = {name: {"large": {"remx": timed(1), "mxnet": one}} for name, one in theirs.items()}
+    record = summary.summarize(sweep, ["mxnet"])
+    assert record["geometric_means"]["mxnet"]["large"] == {
+        "speedup": pytest.approx(2),
+        "operators": 2,
+    }
+    text = summary.text(sweep, record)
+    assert "Slower than mxnet, large (1): b 0.500" in text
+    assert "- c (large): the shapes differ" in text and "- d (large): mxnet: died" in text
+
+
+def test_sweep_outlives_its_worker(tmp_path):
+    call, arrays = cases.describe(cases.first_rows()["FullyConnected"], "small")
+    np.savez(tmp_path / "inputs.npz", *arrays)
+    job = call | {"inputs": str(tmp_path / "inputs.npz"), "seconds": 0}
+    job |= {"numpy": False, "backward": True}
+    worker = Worker(Contestant("remx", "on_mxnet"), tmp_path)
+    try:
+        worker._process.kill()
+        assert "died" in worker.measure(job)["error"]
+        assert worker.measure(job)["shapes"] == [[7, 5], *(list(x.shape) for x in arrays)]
+        assert "no such operator" in worker.measure(job | {"names": ["nothing"]})["error"]
+    finally:
+        worker.stop()

@@ -22,6 +22,7 @@ OPERATORS = SimpleNamespace(
     sigmoid=jax.nn.sigmoid,
     relu=jax.nn.relu,
     dot=jnp.dot,
+    roll=jnp.roll,
     norm=jnp.linalg.norm,
     softmax=jax.nn.softmax,
 )
@@ -76,6 +77,17 @@ class Network:
                 return x @ weights["weight"] + weights["bias"]
             case described.BatchNorm():
                 return self._batch_norm(weights, x)
+            case described.LSTM(units):
+                return _last_of_lstm(weights, x, units)
+            case described.Attention(heads, head_size):
+                return _attention(x, heads, head_size)
+            case described.LayerNorm():
+                x = jax.nn.standardize(x, epsilon=described.LAYER_NORM_EPSILON)
+                return x * weights["gamma"] + weights["beta"]
+            case described.Gelu():
+                return x * (0.5 + 0.5 * lax.erf(x * 0.5**0.5))
+            case described.TokenAverage():
+                return x.mean(1)
             case described.Relu():
                 return jax.nn.relu(x)
             case described.Relu6():
@@ -98,6 +110,25 @@ class Network:
                 weights[name] += (1 - described.BATCH_NORM_MOMENTUM) * (new - weights[name])
         scale = weights["gamma"] * lax.rsqrt(variance + described.BATCH_NORM_EPSILON)
         return (x - mean) * scale + weights["beta"]
+
+
+def _attention(x: jax.Array, heads: int, head_size: int) -> jax.Array:
+    tokens = x.shape[:2]
+    queries, keys, values = x.reshape(*tokens, 3, heads, head_size).transpose(2, 0, 3, 1, 4)
+    shares = jax.nn.softmax(queries * head_size**-0.5 @ keys.mT)
+    return (shares @ values).swapaxes(1, 2).reshape(*tokens, -1)
+
+
+def _last_of_lstm(weights: dict[str, Any], x: jax.Array, units: int) -> jax.Array:
+    def step(state: Any, from_input: jax.Array) -> tuple[Any, None]:
+        output, cell = state
+        gates = from_input + output @ weights["l0_h2h_weight"]
+        admit, keep, update, emit = jnp.split(gates, 4, 1)
+        cell = jax.nn.sigmoid(keep) * cell + jax.nn.sigmoid(admit) * jnp.tanh(update)
+        return (jax.nn.sigmoid(emit) * jnp.tanh(cell), cell), None
+
+    bias, start = weights["l0_i2h_bias"] + weights["l0_h2h_bias"], jnp.zeros((len(x), units))
+    return lax.scan(step, (start, start), x.swapaxes(0, 1) @ weights["l0_i2h_weight"] + bias)[0][0]
 
 
 def prepare(workload: Workload) -> Trial:

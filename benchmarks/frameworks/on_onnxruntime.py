@@ -20,6 +20,7 @@ from benchmarks.workloads import Formula, Inference, Workload
 
 VERSION = f"onnxruntime {onnxruntime.__version__}"
 OPSET = 17
+FUSED = "com.microsoft"  # The domain of the operators that its transformer optimiser gives.
 
 
 @dataclass(frozen=True)
@@ -57,23 +58,36 @@ class Graph:
     def norm(self, x: Value, axis: int) -> Value:
         return self.node("ReduceL2", x, axes=[axis], keepdims=0)
 
+    def roll(self, x: Value, shifts: Sequence[int], axes: Sequence[int]) -> Value:
+        """For positive shifts, each less than the size of its axis."""
+        for shift, axis in zip(shifts, axes):
+            bounds = np.array([[[-shift], [2**62], [axis]], [[0], [-shift], [axis]]])
+            x = self.node("Concat", *(self.node("Slice", x, *part) for part in bounds), axis=axis)
+        return x
+
+    def read(self, name: str, values: np.ndarray) -> Value:
+        """An input, as float32, since ONNX promotes no types."""
+        x = Value(self, name)
+        return x if values.dtype == np.float32 else self.node("Cast", x, to=TensorProto.FLOAT)
+
     def sequence(self, layers: Sequence[described.Layer], x: Value) -> Value:
         for layer in layers:
             x = self._layer(layer, x)
         return x
 
     def serialize(self, feed: dict[str, np.ndarray], output: Value) -> bytes:
-        def declare(name: str, shape: tuple[int, ...] | None = None) -> Any:
-            return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
-
-        inputs = [declare(name, values.shape) for name, values in feed.items()]
-        graph = helper.make_graph(self.nodes, "net", inputs, [declare(output.name)], self.constants)
-        opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model_gen_version(graph, opset_imports=opsets).SerializeToString()
+        declare, code = helper.make_tensor_value_info, helper.np_dtype_to_tensor_dtype
+        inputs = [declare(name, code(x.dtype), x.shape) for name, x in feed.items()]
+        outputs = [declare(output.name, TensorProto.FLOAT, None)]
+        graph = helper.make_graph(self.nodes, "net", inputs, outputs, self.constants)
+        model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
+        model.opset_import.append(helper.make_opsetid(FUSED, 1))
+        return model.SerializeToString()
 
     def _constant(self, values: np.ndarray | float) -> str:
         name = f"constant{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
+        array = values if isinstance(values, np.ndarray) else np.array(values, np.float32)
+        self.constants.append(numpy_helper.from_array(array, name))
         return name
 
     def _layer(self, layer: described.Layer, x: Value) -> Value:
@@ -81,6 +95,18 @@ class Graph:
         match layer:
             case described.Conv():
                 return self.node("Conv", x, *weights, group=layer.groups, **_window(layer))
+            case described.TokenDense():
+                return self.dot(x, layer.weights["weight"].T) + layer.weights["bias"]
+            case described.Attention(heads, size):
+                starts = range(0, 3 * heads * size, heads * size)
+                bounds = np.array([[[start], [start + heads * size], [2]] for start in starts])
+                parts = [self.node("Slice", x, *part) for part in bounds]
+                return self.node("MultiHeadAttention", *parts, num_heads=heads, domain=FUSED)
+            case described.LayerNorm():
+                epsilon = described.LAYER_NORM_EPSILON
+                return self.node("LayerNormalization", x, *weights, epsilon=epsilon)
+            case described.Gelu():
+                return self.node("Gelu", x, domain=FUSED)
             case described.Dense():
                 return self.node("Gemm", x, *weights, transB=1)
             case described.BatchNorm():
@@ -112,7 +138,7 @@ def _window(layer: described.Conv | described.MaxPool) -> dict[str, list[int]]:
 def prepare(workload: Workload) -> Trial | None:
     graph = Graph()
     feed = {f"input{i}": values for i, values in enumerate(workload.inputs)}
-    inputs = [Value(graph, name) for name in feed]
+    inputs = [graph.read(name, values) for name, values in feed.items()]
     match workload:
         case Formula(function=function, mode="graph"):
             model = graph.serialize(feed, function(graph, *inputs))

@@ -21,10 +21,18 @@ OPERATORS = SimpleNamespace(
     sigmoid=torch.sigmoid,
     relu=torch.relu,
     dot=torch.mm,
+    roll=torch.roll,
     norm=lambda x, axis: torch.linalg.vector_norm(x, dim=axis),
     softmax=lambda x, axis: torch.softmax(x, dim=axis),
 )
-_WEIGHT_NAMES = {"gamma": "weight", "beta": "bias"}
+_WEIGHT_NAMES = {
+    "gamma": "weight",
+    "beta": "bias",
+    "l0_i2h_weight": "weight_ih_l0",
+    "l0_i2h_bias": "bias_ih_l0",
+    "l0_h2h_weight": "weight_hh_l0",
+    "l0_h2h_bias": "bias_hh_l0",
+}
 
 
 class Residual(nn.Module):
@@ -34,6 +42,26 @@ class Residual(nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.body(x) + self.shortcut(x)
+
+
+class Attention(nn.Module):
+    def __init__(self, layer: described.Attention) -> None:
+        super().__init__()
+        self.parts = (3, layer.heads, layer.head_size)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        parts = (part.transpose(1, 2) for part in x.unflatten(2, self.parts).unbind(2))
+        return nn.functional.scaled_dot_product_attention(*parts).transpose(1, 2).flatten(2)
+
+
+class LastOfLSTM(nn.LSTM):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return super().forward(x)[0][:, -1]
+
+
+class TokenAverage(nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x.mean(1)
 
 
 def build(layers: Sequence[described.Layer]) -> nn.Module:
@@ -58,6 +86,16 @@ def _module(layer: described.Layer) -> nn.Module:
                 eps=described.BATCH_NORM_EPSILON,
                 momentum=1 - described.BATCH_NORM_MOMENTUM,
             )
+        case described.LSTM(units):
+            return LastOfLSTM(layer.in_units, units, batch_first=True)
+        case described.Attention():
+            return Attention(layer)
+        case described.LayerNorm():
+            return nn.LayerNorm(len(layer.weights["gamma"]), described.LAYER_NORM_EPSILON)
+        case described.Gelu():
+            return nn.GELU()
+        case described.TokenAverage():
+            return TokenAverage()
         case described.Relu():
             return nn.ReLU(inplace=True)
         case described.Relu6():

@@ -6,6 +6,7 @@
 """
 
 import importlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -82,13 +83,23 @@ class Row:
         return [np.asarray(x) for x in self.inputs(Draw(n, m, dtype))]
 
     def large_arrays(self, elements=1 << 20, dtype="float32"):
-        """Inputs of about this many elements in all, or as many as the row can grow to."""
+        """Inputs for which they or the results have about this many elements, if they grow."""
         if self.large:
             return self.arrays(*self.large, dtype)
-        size = 4
-        while size < 4096 and sum(x.size for x in self.arrays(size, size, dtype)) * 2 < elements:
+        first, second = (self._elements(self.arrays(size, size, dtype)) for size in (32, 64))
+        size, power = 64, round(math.log2(second / first))
+        while power and (size / 64) ** power * second * 2 ** (power / 2) < elements:
             size *= 2
         return self.arrays(size, size, dtype)
+
+    def _elements(self, arrays):
+        """In the largest of the inputs and results."""
+        operator, shapes = self.operator, [x.shape for x in arrays]
+        if not operator.is_dynamic:
+            attributes = operator.parse(self.attributes)
+            unknown = [None] * len(operator.output_names(attributes))
+            shapes += operator.infer_shapes(shapes, unknown, attributes)[1]
+        return max(1, *map(math.prod, shapes))
 
     def differentiated(self, arrays):
         if self.wrt is not None:
