@@ -14,6 +14,9 @@ from mxnet import initializer as init
 from mxnet import kvstore as kv
 from mxnet import io, rnn
 from mxnet import gluon
+from mxnet import callback, executor_manager, model, module
+from mxnet import module as mod
+from mxnet._namespaces import numpy_modules as _numpy_modules
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError, __version__
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
@@ -28,11 +31,13 @@ from mxnet.util import (
     use_np_shape,
 )
 
+Device, current_device = Context, current_context
+
 
 def __getattr__(attribute_name: str) -> _Any:
-    """Load `test_utils` on first use: most programs never need it."""
+    """Load `test_utils`, `np` and `npx` on first use: many programs never need them."""
     if attribute_name != "test_utils":
-        raise AttributeError(f"module 'mxnet' has no attribute {attribute_name!r}")
+        return _numpy_modules(__name__, __name__)(attribute_name)
     import importlib
 
     return importlib.import_module("mxnet.test_utils")
