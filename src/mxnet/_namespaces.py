@@ -38,6 +38,19 @@ def public_names(operator_name: str) -> list[tuple[str, str]]:
     return [("_internal", operator_name)]
 
 
+def numpy_modules(package_name: str, home: str) -> Callable[[str], Any]:
+    """A package's `__getattr__`, which loads `np` and `npx` from `home` on first use."""
+
+    def load(name: str) -> Any:
+        module = {"np": "numpy", "npx": "numpy_extension"}.get(name, name)
+        if module not in ("numpy", "numpy_extension"):
+            raise AttributeError(f"module {package_name!r} has no attribute {name!r}")
+        loaded = importlib.import_module(f"{home}.{module}")
+        return vars(sys.modules[package_name]).setdefault(name, loaded)
+
+    return load
+
+
 def install(package_name: str, make: Callable[[Operator, str], Callable[..., Any]]) -> None:
     """Put `make(operator, alias)` into the modules of a front end, unless the name is taken."""
     modules = {name: importlib.import_module(f"{package_name}.{name}") for name in NAMESPACES}

@@ -44,6 +44,15 @@ def is_np_array() -> bool:
     return _numpy_array.active
 
 
+def in_current_kind(array: Any) -> Any:
+    """Make a new dense array, which nobody else holds, an `mx.np.ndarray` if `is_np_array()`."""
+    if _numpy_array.active and array.stype == "default":
+        from mxnet.numpy import ndarray
+
+        array.__class__ = ndarray
+    return array
+
+
 class _NumpyShapeScope:
     def __init__(self, is_np_shape: bool) -> None:
         self._is_np_shape = bool(is_np_shape)

@@ -144,6 +144,8 @@ class Block:
         ignore_extra: bool = False,
         cast_dtype: bool = False,
         dtype_source: str = "current",
+        *,
+        device: Contexts = None,
     ) -> None:
         """Read parameters written by `save_parameters`, `save_params` or `export`.
 
@@ -225,9 +227,11 @@ class Block:
         ctx: Contexts = None,
         verbose: bool = False,
         force_reinit: bool = False,
+        *,
+        device: Contexts = None,
     ) -> None:
         """Initialize all parameters, by `init` where they have no initializer of their own."""
-        self.collect_params().initialize(init, ctx, verbose, force_reinit)
+        self.collect_params().initialize(init, ctx or device, verbose, force_reinit)
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
         """Have the hybrid blocks below this one run as compiled graphs, or stop doing so."""

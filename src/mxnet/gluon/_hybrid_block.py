@@ -11,7 +11,9 @@ from mxnet import ndarray, symbol
 from mxnet.context import current_context
 from mxnet.gluon._block import Block
 from mxnet.gluon._cached_op import CachedOp
+from mxnet.gluon._forward_graph import compiled
 from mxnet.gluon._nesting import _flatten, _regroup, first_tensor, same_inputs
+from mxnet.gluon._numpy_mode import as_numpy, in_classic_terms
 from mxnet.gluon._parameter import DeferredInitializationError, Parameter
 from mxnet.gluon._parameter_dict import ParameterDict, Path
 from mxnet.ndarray import NDArray
@@ -23,18 +25,48 @@ _FIRST_CALL = threading.RLock()  # Threads that share a block must not each init
 _FUSING_BACKENDS = (None, "default", "MKLDNN", "ONEDNN")
 
 
+def _is_ours(definition: Any) -> bool:
+    return definition.__module__.startswith("mxnet.gluon.")
+
+
 class HybridBlock(Block):
     """A block whose `hybrid_forward(F, x, ...)` works with `F` as either `mx.nd` or `mx.sym`.
 
     Its own parameters arrive there as keyword arguments, named like their attributes. After
     `hybridize()` the method runs once on symbols, and from then on the graph runs, compiled.
+    A block may instead define `forward(x, ...)` on `mx.np` arrays, as in MXNet 2.0.
     """
+
+    _forwards_only = False  # Whether a block of ours just hands its input to the user's code.
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "forward" in vars(cls) and not cls._defines_hybrid_forward() and not _is_ours(cls):
+            cls.forward = compiled(cls.forward)  # type: ignore[method-assign]
+
+    @classmethod
+    def _defines_hybrid_forward(cls) -> bool:
+        return cls.hybrid_forward is not HybridBlock.hybrid_forward
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        is_bare = isinstance(value, Parameter) and not value._is_listed
+        if is_bare and not self._defines_hybrid_forward():  # MXNet 2.0 registers it by assignment.
+            value.name, value._is_listed = self.prefix + name, True
+            self.params.update({value.name: value})
+
+    def _finish_own_deferred_init(self, args: Sequence[Any]) -> None:
+        """A block that defines `forward` gives its parameters their shapes in `infer_shape`."""
+        if type(self).infer_shape is not HybridBlock.infer_shape:
+            self._finish_deferred_init(list(self._reg_params.values()), args)
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
         self._active = False
         self._cached_graph: tuple[Any, ...] = ()  # The input variables, and the outputs.
         self._cached_op: CachedOp | None = None
+        self._forward_graphs: dict[Any, Any] = {}
+        self._forward_params: dict[str, Parameter] = {}
         self._in_format: Any = None
         self._out_format: Any = None
         self._flags: list[tuple[str, Any]] = []
@@ -42,7 +74,7 @@ class HybridBlock(Block):
         self._monitor_all = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_cached_op": None}
+        return {**self.__dict__, "_cached_op": None, "_forward_graphs": {}}
 
     def register_child(self, block: Block, name: str | None = None) -> None:
         if not isinstance(block, HybridBlock):
@@ -58,7 +90,7 @@ class HybridBlock(Block):
         super().register_op_hook(callback, monitor_all)
 
     def _clear_cached_op(self) -> None:
-        self._cached_graph, self._cached_op = (), None
+        self._cached_graph, self._cached_op, self._forward_graphs = (), None, {}
 
     def hybridize(
         self,
@@ -101,7 +133,9 @@ class HybridBlock(Block):
             flat, in_format = _flatten(args, "input")
             count = sum(x is not None for x in flat)
             inputs = [symbol.var("data" if count == 1 else f"data{n}") for n in range(count)]
-            result = self._forward_symbols(*_regroup(inputs, in_format))
+            given = [x for x in flat if x is not None]
+            typed = [x.as_np_ndarray() if like._is_numpy else x for x, like in zip(inputs, given)]
+            result = self._forward_symbols(*_regroup(typed, in_format))
             flat, self._out_format = _flatten(result, "output")
             self._in_format = in_format
             self._cached_graph = inputs, symbol.Group([x for x in flat if x is not None])
@@ -120,7 +154,7 @@ class HybridBlock(Block):
     def _graph_params(self) -> dict[str, Parameter]:
         """Every parameter that the graph may name, including those assigned from elsewhere."""
         assigned = {p.name: p for block in self._walk() for p in block._reg_params.values()}
-        return {**assigned, **dict(self.collect_params().items())}
+        return {**assigned, **dict(self.collect_params().items()), **self._forward_params}
 
     def _build_cache(self, *args: Any) -> CachedOp:
         with _FIRST_CALL:
@@ -213,7 +247,17 @@ class HybridBlock(Block):
     def _forward_symbols(self, *args: Any) -> Any:
         params = {name: param.var() for name, param in self._reg_params.items()}
         with self.name_scope():
+            if first_tensor(args)._is_numpy:
+                return self._forward_numpy(symbol, args, params)
             return self.hybrid_forward(symbol, *args, **params)
+
+    def _forward_numpy(self, F: Any, args: Sequence[Any], params: dict[str, Any]) -> Any:
+        if self._forwards_only or not _is_ours(type(self).hybrid_forward):
+            params = {name: param.as_np_ndarray() for name, param in params.items()}
+            return as_numpy(self.hybrid_forward(F, *args, **params))
+        if F is symbol:
+            params = {name: param.as_nd_ndarray() for name, param in params.items()}
+        return in_classic_terms(lambda *given: self.hybrid_forward(F, *given, **params), args)
 
     def _forward_arrays(self, first: NDArray, args: Sequence[Any]) -> Any:
         ctx, current = first._device._results, current_context()
@@ -225,6 +269,8 @@ class HybridBlock(Block):
         except DeferredInitializationError:
             self._finish_deferred_init(list(self._reg_params.values()), args)
             params = {name: param.data(ctx) for name, param in self._reg_params.items()}
+        if first._is_numpy:
+            return self._forward_numpy(ndarray, args, params)
         return self.hybrid_forward(ndarray, *args, **params)
 
     def hybrid_forward(self, *args: Any, **kwargs: Any) -> Any:

@@ -9,11 +9,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mxnet import autograd, initializer, ndarray, symbol
+from mxnet._tracing import TRACING
 from mxnet.context import Context, cpu, current_context, usable
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.conversion import checked_dtype
 from mxnet.symbol import Symbol
+from mxnet.util import in_current_kind, is_np_array
 from remx.errors import MXNetError
+from remx.operators.sparse.arrays import sparse_zeros
 from remx.runtime import MODE
 
 Contexts: TypeAlias = Context | Sequence[Context] | None
@@ -92,8 +95,6 @@ class Parameter:
                 raise AssertionError(
                     f"Parameter '{name}': storage type {kind!r} is not one of {_STORAGE_TYPES}"
                 )
-            if kind != "default":
-                raise MXNetError(f"Parameter '{name}': {kind} storage is not supported")
         self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
         self._shape = None if shape is None else _as_shape(shape)
         self._dtype, self._stype, self._grad_stype = dtype, stype, grad_stype
@@ -133,6 +134,8 @@ class Parameter:
             if self._data is not None:
                 self._init_grad()
 
+    _is_listed = False  # Whether a ParameterDict made it, or a block has taken it in.
+
     @property
     def dtype(self) -> Any:
         """The type of the values. Assigning to it casts them."""
@@ -168,6 +171,8 @@ class Parameter:
         ctx: Contexts = None,
         default_init: Any = DEFAULT_INITIALIZER,
         force_reinit: bool = False,
+        *,
+        device: Contexts = None,
     ) -> None:
         """Fill the parameter by `init`, else by its own initializer, else by `default_init`."""
         if self._data is not None and not force_reinit:
@@ -182,7 +187,7 @@ class Parameter:
             raise self._unknown_shape_error()
         if init is None:
             init = default_init if self.init is None else self.init
-        self._deferred_init = (init, context_list(ctx), default_init, None)
+        self._deferred_init = (init, context_list(ctx or device), default_init, None)
         if known:
             self._finish_deferred_init()
 
@@ -199,7 +204,7 @@ class Parameter:
         if not shape_is_known(self.shape):
             raise self._unknown_shape_error()
         if values is None:
-            values = NDArray._adopt(np.zeros(self.shape, checked_dtype(self.dtype)))
+            values = in_current_kind(NDArray._adopt(np.zeros(self.shape, checked_dtype(self.dtype))))
             with autograd.pause():
                 _fill(values, self.name, init, default_init)
         self._init_impl(values, contexts, owned=True)
@@ -211,7 +216,7 @@ class Parameter:
             arrays = []
             for ctx in ctx_list:
                 keep = owned and ctx == data.context
-                arrays.append(data if keep else data.copyto(ctx))
+                arrays.append(in_current_kind(data if keep else data.copyto(ctx)))
                 owned = owned and not keep
         self._ctx_list = list(ctx_list)
         self._ctx_map = {ctx._results: slot for slot, ctx in enumerate(ctx_list)}
@@ -222,6 +227,8 @@ class Parameter:
             self._trainer._values_replaced(self)
 
     def _conformed(self, data: NDArray, owned: bool) -> tuple[NDArray, bool]:
+        if data.stype != self._stype:
+            data, owned = data.tostype(self._stype), True
         if self.dtype is None or np.dtype(self.dtype) == data.dtype:
             return data, owned
         return data.astype(self.dtype), True
@@ -231,8 +238,11 @@ class Parameter:
             if self._grad is not None:
                 self._grad, self._data = None, [array.detach() for array in self._data]
             return
-        # The system provides these pages only when a backward pass first writes to them.
-        self._grad = [x._adopt(np.zeros(*x._spec), x._device) for x in self._data]
+        if self._grad_stype == "default":
+            # The system provides these pages only when a backward pass first writes to them.
+            self._grad = [x._adopt(np.zeros(*x._spec), x._device) for x in self._data]
+        else:
+            self._grad = [sparse_zeros(self._grad_stype, x._spec, x._device) for x in self._data]
         autograd.mark_variables(self._data, self._grad, self._grad_req)
 
     def _check_loadable(
@@ -279,6 +289,9 @@ class Parameter:
 
     def _reduce(self) -> NDArray:
         """The mean over the contexts, to be read and not written."""
+        if self._stype != "default":
+            self._pull_all_rows()
+            return self._check_and_get(self._data, list)[0]
         first, *others = self.list_data()
         with autograd.pause():
             copies = [array.as_in_context(first.context) for array in others]
@@ -287,7 +300,20 @@ class Parameter:
             return ndarray.add_n(first, *copies) / len(self._data)
 
     def _set_trainer(self, trainer: Any) -> None:
+        self._pull_all_rows()
         self._trainer = trainer
+
+    def _pull_all_rows(self) -> None:
+        """The arrays of a sparse parameter have the rows last asked for; its trainer has all."""
+        if self._stype != "default" and self._trainer is not None and self._data is not None:
+            self._trainer._pull_all_rows(self)
+
+    def _require_dense(self) -> None:
+        if self._stype != "default":
+            raise RuntimeError(
+                f"Parameter '{self.name}' is {self._stype}: call row_sparse_data() for its rows. "
+                "Only a Block can do that, not a HybridBlock"
+            )
 
     def _check_and_get(self, arr_list: list[NDArray] | None, ctx: Any) -> Any:
         """The array on `ctx`, or all of them if `ctx` is the class `list`."""
@@ -346,16 +372,22 @@ class Parameter:
             return
         with autograd.pause():
             for array in self._data:
-                array[:] = data
+                array[...] = data
         if self._trainer is not None:
             self._trainer._values_replaced(self)
 
-    def data(self, ctx: Context | None = None) -> NDArray:
+    def data(self, ctx: Context | None = None, *, device: Context | None = None) -> NDArray:
         """The values on one context, which may be left out if there is only one."""
+        if TRACING.current is not None:
+            return TRACING.current.variable(self)
+        ctx = ctx or device
+        if self._stype != "default":
+            self._require_dense()
         return self._check_and_get(self._data, ctx)
 
     def list_data(self) -> list[NDArray]:
         """The values on each context."""
+        self._require_dense()
         return self._check_and_get(self._data, list)
 
     def grad(self, ctx: Context | None = None) -> NDArray:
@@ -372,12 +404,21 @@ class Parameter:
         return self._check_and_get(self._grad, ctx)
 
     def row_sparse_data(self, row_id: NDArray) -> NDArray:
-        """Some rows of a row_sparse parameter. A dense one refuses."""
-        raise RuntimeError(f"Parameter '{self.name}' is dense, not row_sparse: call data()")
+        """A row_sparse parameter with only the rows `row_id`, on the context of that array."""
+        return self._with_rows(row_id.context, row_id)
 
     def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
-        """Some rows of a row_sparse parameter on each context. A dense one refuses."""
-        raise RuntimeError(f"Parameter '{self.name}' is dense, not row_sparse: call list_data()")
+        """A row_sparse parameter with only the rows `row_id`, on each context."""
+        return self._with_rows(list, row_id)
+
+    def _with_rows(self, ctx: Any, row_id: NDArray) -> Any:
+        if self._stype != "row_sparse":
+            raise RuntimeError(f"Parameter '{self.name}' is not row_sparse: call data()")
+        if self._trainer is None:
+            raise RuntimeError(f"Parameter '{self.name}' is row_sparse: create its Trainer first")
+        arrays = self._check_and_get(self._data, ctx)
+        self._trainer._row_sparse_pull(self, arrays, row_id)
+        return arrays
 
     def list_ctx(self) -> list[Context]:
         """The contexts on which the parameter is, or will be, initialized."""
@@ -390,10 +431,15 @@ class Parameter:
     def zero_grad(self) -> None:
         """Set the gradient to zero on every context."""
         for grad in self._grad or ():
-            grad._write().fill(0)
+            if grad._pattern:
+                grad[:] = 0
+            else:
+                grad._write().fill(0)
 
     def var(self) -> Symbol:
         """The variable that stands for the parameter in a graph."""
+        if TRACING.current is not None:
+            return TRACING.current.variable(self)
         if self._var is None:
             self._var = symbol.var(
                 self.name,
@@ -404,7 +450,7 @@ class Parameter:
                 init=None if isinstance(self, Constant) else self.init,
                 stype=self._stype,
             )
-        return self._var
+        return self._var.as_np_ndarray() if is_np_array() else self._var
 
     def cast(self, dtype: Any) -> None:
         """Convert the values and the gradient to another type."""
@@ -415,6 +461,7 @@ class Parameter:
         self._var = None
         if self._data is None:
             return
+        self._pull_all_rows()
         with autograd.pause():
             self._data = [array.astype(dtype) for array in self._data]
             if self._grad is not None:
@@ -428,7 +475,7 @@ class Constant(Parameter):
     """A parameter with a given value, which training leaves alone."""
 
     def __init__(self, name: str, value: Any) -> None:
-        self.value = value if isinstance(value, NDArray) else ndarray.array(value)
+        self.value = value if isinstance(value, NDArray) else in_current_kind(ndarray.array(value))
         super().__init__(
             name,
             grad_req="null",

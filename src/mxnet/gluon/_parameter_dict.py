@@ -62,6 +62,7 @@ class ParameterDict:
         param = self._get_impl(name)
         if param is None:
             param = self._params[name] = Parameter(name, **kwargs)
+            param._is_listed = True
             return param
         for key, wanted in kwargs.items():
             attribute = key if hasattr(param, key) else f"_{key}"
@@ -84,6 +85,7 @@ class ParameterDict:
             if value is None:
                 raise KeyError(f"There is no constant '{name}'; pass a value to create it")
             param = self._params[name] = Constant(name, value)
+            param._is_listed = True
         elif not isinstance(param, Constant):
             raise AssertionError(f"Parameter '{name}' exists already and is not a constant")
         elif value is not None:

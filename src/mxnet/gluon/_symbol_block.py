@@ -10,7 +10,7 @@ import numpy as np
 
 from mxnet import symbol
 from mxnet.gluon._hybrid_block import HybridBlock
-from mxnet.gluon._nesting import _flatten, _regroup
+from mxnet.gluon._nesting import _flatten, _regroup, first_tensor
 from mxnet.gluon._parameter import Contexts
 from mxnet.gluon._parameter_dict import ParameterDict, Path, brief_list
 from mxnet.symbol import Symbol
@@ -101,7 +101,9 @@ class SymbolBlock(HybridBlock):
         used = set(outputs.list_inputs())
         values = zip(inputs, self._graph_inputs(args))
         composed = outputs(**{x.name: value for x, value in values if x.name in used})
-        return _regroup(list(composed), self._out_format)
+        is_numpy = first_tensor(args)._is_numpy
+        results = [x.as_np_ndarray() if is_numpy else x for x in composed]
+        return _regroup(results, self._out_format)
 
     def _forward_arrays(self, first: Any, args: Sequence[Any]) -> Any:
         return self._call_cached_op(*args)

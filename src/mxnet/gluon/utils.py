@@ -17,6 +17,7 @@ from mxnet.gluon._download import _get_repo_file_url, _get_repo_url, check_sha1,
 from mxnet.gluon._hooks import HookHandle
 from mxnet.gluon._parameter import shape_is_known
 from mxnet.ndarray import NDArray
+from mxnet.util import in_current_kind
 from remx.graph.dtypes import FLOAT32, FLOAT64
 from remx.primitives import Tensor
 from remx.runtime import Function
@@ -53,7 +54,8 @@ def split_and_load(
     data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
     """Split `data` as `split_data` does, and put one part on each context."""
-    array = data if isinstance(data, NDArray) else ndarray.array(data, ctx=ctx_list[0])
+    is_array = isinstance(data, NDArray)
+    array = data if is_array else in_current_kind(ndarray.array(data, ctx=ctx_list[0]))
     parts = [array]
     if len(ctx_list) != 1:
         parts = split_data(array, len(ctx_list), batch_axis, even_split)

@@ -1,7 +1,6 @@
 """Arrays, and the operators that compute on them at once."""
 
 import functools as _functools
-import typing as _typing
 
 from mxnet import _fluent, _namespaces
 from mxnet.ndarray import _internal, contrib, dispatch, image, linalg, op, random, sparse, utils
@@ -20,12 +19,11 @@ from mxnet.ndarray.creation import (
 )
 from mxnet.ndarray.functions import *
 from mxnet.ndarray.ndarray import NDArray, waitall
+from mxnet.ndarray.sparse_arrays import BaseSparseNDArray, CSRNDArray, RowSparseNDArray
 from mxnet.ndarray.utils import load, load_frombuffer, save
 
-if _typing.TYPE_CHECKING:
 
-    def __getattr__(name: str) -> _typing.Any: ...
-
+__getattr__ = _namespaces.numpy_modules(__name__, "mxnet")
 
 _namespaces.install(__name__, _functools.partial(dispatch.generate, NDArray))
 for _name in _fluent.FLUENT_METHODS:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._wrappers import BINARY, plain_number, unsupported_operand
+from mxnet._wrappers import BINARY, Binary, plain_number, unsupported_operand
 from mxnet.base import numeric_types
 from mxnet.ndarray.dispatch import apply, check_overwritable
 from mxnet.ndarray.shortcuts import LARGEST_NUMBER, Shortcuts
@@ -23,7 +23,7 @@ _new = object.__new__
 Method = Callable[[Any, Any], Any]
 
 
-def _operate(on_arrays: str, with_scalar: str, x: Any, other: Any, into: Any = None) -> Any:
+def operate(on_arrays: str, with_scalar: str, x: Any, other: Any, into: Any = None) -> Any:
     device = x._device._results
     if isinstance(other, Array):
         return invoke(find(on_arrays), (x, other), {}, into, None, device)[0]
@@ -33,8 +33,8 @@ def _operate(on_arrays: str, with_scalar: str, x: Any, other: Any, into: Any = N
     raise unsupported_operand(other, type(x))
 
 
-def _forward(name: str) -> Method:
-    on_arrays, _, with_scalar, *_ = BINARY[name]
+def forward_method(entry: Binary, operate: Callable[..., Any] = operate) -> Method:
+    on_arrays, _, with_scalar, *_ = entry
     for_arrays, for_numbers = Shortcuts(on_arrays, 0, 1), Shortcuts(with_scalar, 0, "scalar")
 
     def method(self: Any, other: Any) -> Any:
@@ -46,7 +46,7 @@ def _forward(name: str) -> Method:
         elif (other_kind is float or other_kind is int) and abs(other) < LARGEST_NUMBER:
             function, operand = for_numbers[spec], other
         if function is None or mode.recording or pending_failures:
-            return _operate(on_arrays, with_scalar, self, other)
+            return operate(on_arrays, with_scalar, self, other)
         result = _new(kind)
         result._data = mode.quietly(function, self._data, operand)
         result._spec, result._device = spec, self._device._results
@@ -55,8 +55,8 @@ def _forward(name: str) -> Method:
     return method
 
 
-def _reflected(name: str) -> Method:
-    on_arrays, reflected = BINARY[name].broadcasting, BINARY[name].reflected
+def reflected_method(entry: Binary, operate: Callable[..., Any] = operate) -> Method:
+    on_arrays, reflected = entry.broadcasting, entry.reflected
     for_numbers = Shortcuts(reflected, "scalar", 0)
 
     def method(self: Any, other: Any) -> Any:
@@ -70,13 +70,13 @@ def _reflected(name: str) -> Method:
                 return result
         if isinstance(other, Array):
             return apply(on_arrays, other, self)
-        return _operate(on_arrays, reflected, self, other)
+        return operate(on_arrays, reflected, self, other)
 
     return method
 
 
-def _in_place(name: str) -> Method:
-    on_arrays, _, with_scalar, *_ = BINARY[name]
+def in_place_method(entry: Binary, operate: Callable[..., Any] = operate) -> Method:
+    on_arrays, _, with_scalar, *_ = entry
     for_arrays, for_numbers = Shortcuts(on_arrays, 0, 1), Shortcuts(with_scalar, 0, "scalar")
 
     def method(self: Any, other: Any) -> Any:
@@ -90,7 +90,7 @@ def _in_place(name: str) -> Method:
         elif (other_kind is float or other_kind is int) and abs(other) < LARGEST_NUMBER:
             function, operand = for_numbers[spec], other
         if type(function) is not np.ufunc or pending_failures:
-            return _operate(on_arrays, with_scalar, self, other, (self,))
+            return operate(on_arrays, with_scalar, self, other, (self,))
         data = self._data if self._storage is None else self._write()
         mode.quietly(function, data, operand, data)
         return self
@@ -99,11 +99,11 @@ def _in_place(name: str) -> Method:
 
 
 def _equality(name: str) -> Method:
-    compare, comparable = _forward(name), (Array, np.ndarray, list, tuple, *numeric_types)
+    compare, comparable = forward_method(BINARY[name]), (Array, np.ndarray, list, tuple, *numeric_types)
     return lambda x, other: compare(x, other) if isinstance(other, comparable) else NotImplemented
 
 
-def _unary(name: str) -> Callable[[Any], Any]:
+def unary_method(name: str) -> Callable[[Any], Any]:
     shortcuts = Shortcuts(name, 0)
 
     def method(self: Any) -> Any:
@@ -124,18 +124,26 @@ class Arithmetic(Array):
 
     __array_priority__ = 1000.0  # So that a NumPy number on the left leaves the work to us.
 
-    __add__ = __radd__ = _forward("add")
-    __mul__ = __rmul__ = _forward("multiply")
-    __sub__, __rsub__ = _forward("subtract"), _reflected("subtract")
-    __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
-    __mod__, __rmod__ = _forward("modulo"), _reflected("modulo")
-    __pow__, __rpow__ = _forward("power"), _reflected("power")
-    __iadd__, __isub__ = _in_place("add"), _in_place("subtract")
-    __imul__, __itruediv__ = _in_place("multiply"), _in_place("divide")
-    __imod__ = _in_place("modulo")
+    __add__ = __radd__ = forward_method(BINARY["add"])
+    __mul__ = __rmul__ = forward_method(BINARY["multiply"])
+    __sub__ = forward_method(BINARY["subtract"])
+    __rsub__ = reflected_method(BINARY["subtract"])
+    __truediv__ = forward_method(BINARY["divide"])
+    __rtruediv__ = reflected_method(BINARY["divide"])
+    __mod__ = forward_method(BINARY["modulo"])
+    __rmod__ = reflected_method(BINARY["modulo"])
+    __pow__ = forward_method(BINARY["power"])
+    __rpow__ = reflected_method(BINARY["power"])
+    __iadd__ = in_place_method(BINARY["add"])
+    __isub__ = in_place_method(BINARY["subtract"])
+    __imul__ = in_place_method(BINARY["multiply"])
+    __itruediv__ = in_place_method(BINARY["divide"])
+    __imod__ = in_place_method(BINARY["modulo"])
     __div__, __rdiv__, __idiv__ = __truediv__, __rtruediv__, __itruediv__
-    __neg__, __abs__ = _unary("negative"), _unary("abs")
-    __lt__, __le__ = _forward("lesser"), _forward("lesser_equal")
-    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+    __neg__, __abs__ = unary_method("negative"), unary_method("abs")
+    __lt__ = forward_method(BINARY["lesser"])
+    __le__ = forward_method(BINARY["lesser_equal"])
+    __gt__ = forward_method(BINARY["greater"])
+    __ge__ = forward_method(BINARY["greater_equal"])
     __eq__, __ne__ = _equality("equal"), _equality("not_equal")  # type: ignore[assignment]
     __hash__ = object.__hash__

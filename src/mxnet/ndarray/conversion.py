@@ -13,6 +13,7 @@ from mxnet.ndarray.shortcuts import SMALL
 from remx.errors import MXNetError, MXNetTypeError, MXNetValueError, ShapeError
 from remx.graph.dtypes import FLOAT32, DType, convert
 from remx.operators.attributes import parse_dtype
+from remx.operators.sparse.pattern import STORAGE_TYPES
 from remx.runtime import MODE, Array, Function, pending_failures
 from remx.runtime.array import copied
 
@@ -37,11 +38,10 @@ def checked_dtype(dtype: Any) -> DType:
     return parsed
 
 
-def check_dense(stype: str | None) -> None:
-    if stype in ("csr", "row_sparse"):
-        raise MXNetError(f"this version of remx has no sparse arrays, so stype cannot be {stype!r}")
-    if stype not in (None, "default"):
-        raise MXNetValueError(f"there is no storage type {stype!r}")
+def checked_stype(stype: str) -> str:
+    if stype not in STORAGE_TYPES:
+        raise MXNetValueError(f"stype is {stype!r}; it must be one of {STORAGE_TYPES}")
+    return stype
 
 
 def numpy_values(source: Any, dtype: DType | None = None) -> np.ndarray:
@@ -64,6 +64,8 @@ def numpy_values(source: Any, dtype: DType | None = None) -> np.ndarray:
 
 
 class Conversion(Array):
+    _is_numpy = False
+
     def asnumpy(self) -> np.ndarray:
         """A copy of the values. An error in computing them is raised here.
 
@@ -129,7 +131,7 @@ class Conversion(Array):
         if MODE.recording:
             check_overwritable(other)
         source = self.astype(other._spec.dtype, copy=False)
-        if MODE.recording or pending_failures or self._data.size >= SMALL:
+        if MODE.recording or pending_failures or other._pattern or self._data.size >= SMALL:
             COPY((source,), into=(other,))
         else:
             other._write()[...] = source._data
@@ -139,11 +141,23 @@ class Conversion(Array):
         """The array itself if it is on `context`, and otherwise a copy there."""
         return self if self._device == context else self._copied_to(usable(context))
 
+    def as_np_ndarray(self) -> Any:
+        """An `mx.np.ndarray` on the same memory, at the same place on the tape."""
+        from mxnet.numpy import ndarray
+
+        if getattr(self, "stype", "default") != "default":
+            raise MXNetValueError("only a dense array can become an mx.np.ndarray")
+        return self._as_kind(ndarray)
+
+    def _as_kind(self, kind: type) -> Any:
+        twin = self._view(self._data)
+        twin.__class__, twin._source = kind, self._source
+        return twin
+
     def as_nd_ndarray(self) -> Self:
         """The array itself."""
         return self
 
     def tostype(self, stype: str) -> Self:
         """A copy with the storage type `stype`."""
-        check_dense(stype)
-        return self.copy()
+        return apply("cast_storage", self, stype=checked_stype(stype))

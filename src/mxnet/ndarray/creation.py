@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 
 from mxnet.context import Context, usable
-from mxnet.ndarray.conversion import check_dense, checked_dtype, numpy_values
+from mxnet.ndarray.conversion import checked_dtype, checked_stype, numpy_values
 from mxnet.ndarray.dispatch import placed
 from mxnet.ndarray.interchange import borrowed, unpacked
 from mxnet.ndarray.ndarray import NDArray, call_operator
 from remx.errors import MXNetTypeError, ShapeError
+from remx.graph import Spec
 from remx.graph.dtypes import DType, is_float
 from remx.memory import allocate
+from remx.operators.sparse.arrays import sparse_zeros
 from remx.runtime import MODE
 
 
-def _checked_shape(shape: Any) -> tuple[int, ...]:
+def checked_shape(shape: Any) -> tuple[int, ...]:
     try:
         sizes = tuple(map(index, shape)) if isinstance(shape, Iterable) else (index(shape),)
     except TypeError:
@@ -41,9 +43,10 @@ def empty(
     shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None
 ) -> NDArray:
     """An array whose values are yet to be written. `dtype` is float32 by default."""
-    check_dense(stype)
     device = usable(ctx)
-    return placed(NDArray._adopt(_allocated(_checked_shape(shape), checked_dtype(dtype))), device)
+    if stype is not None and checked_stype(stype) != "default":
+        return sparse_zeros(stype, Spec(checked_shape(shape), checked_dtype(dtype)), device)
+    return placed(NDArray._adopt(_allocated(checked_shape(shape), checked_dtype(dtype))), device)
 
 
 def full(
@@ -56,7 +59,7 @@ def full(
     """An array filled with `val`."""
     if out is None:
         out = empty(shape, ctx, dtype)
-    elif shape is not None and _checked_shape(shape) != out.shape:
+    elif shape is not None and checked_shape(shape) != out.shape:
         raise ShapeError(f"`out` has shape {out.shape}, the result {shape}")
     out[...] = val
     return out
@@ -82,7 +85,8 @@ def zeros(
     **kwargs: Any,
 ) -> NDArray:
     """An array of zeros, float32 by default."""
-    check_dense(stype)
+    if stype not in (None, "default") and kwargs.get("out") is None:
+        return empty(shape, ctx, dtype, stype)
     return _filled(0, shape, ctx, dtype, **kwargs)
 
 
@@ -100,6 +104,10 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     if isinstance(source_array, NDArray):
         source = source_array if dtype is None else source_array.astype(dtype, copy=False)
         return source.copyto(device)
+    if hasattr(source_array, "tocsr"):  # A SciPy sparse matrix.
+        from mxnet.ndarray import sparse
+
+        return sparse.array(source_array, ctx, dtype)
     dtype = checked_dtype(dtype)
     values = numpy_values(source_array, None if is_float(dtype) else dtype)
     data = allocate(values.shape, dtype)

@@ -61,7 +61,7 @@ def call(kind: type[Array], operator: Operator, args: Sequence[Any], kwargs: dic
     kwargs.pop("name", None)
     arrays, named, attributes = split_arguments(operator, args, kwargs, is_array)
     if named:
-        arrays += _in_order(operator, named)
+        arrays += in_order(operator, named)
     if operator.counted_by:
         attributes.setdefault(operator.counted_by, len(arrays) - len(operator.schema.inputs))
     ctx = attributes.pop("ctx", None)
@@ -80,7 +80,7 @@ def call(kind: type[Array], operator: Operator, args: Sequence[Any], kwargs: dic
     return results[0] if len(results) == 1 else results
 
 
-def _in_order(operator: Operator, named: dict[str, Any]) -> list[Any]:
+def in_order(operator: Operator, named: dict[str, Any]) -> list[Any]:
     names = [slot.name for slot in operator.schema.inputs]
     for name in named.keys() - names:
         raise MXNetTypeError(

@@ -47,6 +47,8 @@ _DTYPE_CODES = {
 class Symbol(Arithmetic):
     """One or more outputs of a graph of operators, which is run by binding it to arrays."""
 
+    _is_numpy = False
+
     def __init__(self, handle: Iterable[Entry] | None) -> None:
         self._entries: tuple[Entry, ...] = tuple(handle or ())
 
@@ -127,6 +129,12 @@ class Symbol(Arithmetic):
 
     def __setstate__(self, state: Mapping[str, str]) -> None:
         self._entries = tuple(from_json(state["handle"]))
+
+    def as_np_ndarray(self) -> Any:
+        """The same outputs as a symbol of `mx.sym.np`."""
+        from mxnet.numpy._symbol import _Symbol
+
+        return _Symbol(self._entries)
 
     def as_nd_ndarray(self) -> Self:
         """This symbol, which is already of the classic kind."""
@@ -295,18 +303,18 @@ class Symbol(Arithmetic):
         ctx = usable(ctx)
         arguments, states = arguments_and_states(self._entries)
         inputs = arguments + states
-        _binding.require_dense(inputs, stype_dict or {})
+        stypes, grad_stypes = _binding.storage_types(self._entries, inputs, stype_dict or {})
         requests = _binding.requests_for(grad_req, [x.name for x in arguments])
         specs = _binding.infer_specs(self._entries, inputs, kwargs, type_dict or {})
         placed = _binding.placement(self._entries, group2ctx)
         needs = {x: (x.name, spec, placed.get(x, ctx)) for x, spec in zip(inputs, specs)}
         source = _binding.Allocator(shared_exec, shared_arg_names, shared_buffer)
-        args = [source.argument(*needs[x]) for x in arguments]
+        args = [source.argument(*needs[x], stypes[x]) for x in arguments]
         grads = [
-            None if request == "null" else source.gradient(*needs[x])
+            None if request == "null" else source.gradient(*needs[x], grad_stypes[x])
             for x, request in zip(arguments, requests)
         ]
-        aux = [source.state(*needs[x]) for x in states]
+        aux = [source.state(*needs[x], stypes[x]) for x in states]
         return Executor(self, ctx, args, grads, requests, aux, group2ctx, shared_exec)
 
     def eval(self, /, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:

@@ -12,6 +12,7 @@ from mxnet.context import Context, usable
 from mxnet.gluon.data.dataset import ArrayDataset
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.conversion import checked_dtype
+from mxnet.util import in_current_kind
 from remx.errors import ShapeError
 from remx.memory import allocate
 from remx.runtime import MODE
@@ -30,10 +31,11 @@ def default_batchify_fn(data: Sequence[Any]) -> Any:
             "a batchify_fn"
         )
     if MODE.recording:
-        return ndarray.stack(*data)
+        batch = ndarray.stack(*data)
+        return batch.as_np_ndarray() if first._is_numpy else batch
     batch = allocate((len(data), *first.shape), first._spec.dtype)
     np.stack([sample._read() for sample in data], out=batch)
-    return NDArray._adopt(batch, first.context._results)
+    return in_current_kind(type(first)._adopt(batch, first.context._results))
 
 
 def default_mp_batchify_fn(data: Sequence[Any]) -> Any:
@@ -50,7 +52,7 @@ def _as_in_context(data: Any, ctx: Context) -> Any:
 
 def _adopted(values: np.ndarray) -> NDArray:
     dtype = checked_dtype(values.dtype.newbyteorder("="))
-    return NDArray._adopt(values.astype(dtype, copy=False), usable())
+    return in_current_kind(NDArray._adopt(values.astype(dtype, copy=False), usable()))
 
 
 def array_columns(dataset: Any) -> list[Any] | None:
@@ -61,8 +63,8 @@ def array_columns(dataset: Any) -> list[Any] | None:
 
 
 def _has_plain_rows(column: Any) -> bool:
-    if type(column) is NDArray:
-        return column.ndim > 1
+    if isinstance(column, NDArray):
+        return column.stype == "default" and column.ndim > (not column._is_numpy)
     return type(column) in (np.ndarray, np.memmap) and column.dtype.kind in "biuf"
 
 
@@ -70,8 +72,8 @@ def take_rows(columns: Sequence[Any], indices: Sequence[int]) -> Any:
     """What `default_batchify_fn` would make of these samples, with one copy for each column."""
     rows = np.fromiter(indices, np.intp)
     batch = [
-        NDArray._adopt(column._read().take(rows, 0), column._device._results)
-        if type(column) is NDArray
+        in_current_kind(column._adopt(column._read().take(rows, 0), column._device._results))
+        if isinstance(column, NDArray)
         else _adopted(np.ascontiguousarray(column[rows]))
         for column in columns
     ]

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from mxnet.util import is_np_array, is_np_shape, set_np
 from remx import runtime
 from remx.errors import MXNetError
 from remx.runtime import MODE
@@ -55,7 +56,7 @@ class Workers:
         # A thread either loads batches itself, or waits for one process and unpacks its answers.
         jobs: list[Fetch] = [process.fetch for process in processes]
         lanes = [
-            (ThreadPoolExecutor(1, "DataLoader", _adopt_mode, (MODE.numpy_shape,)), work)
+            (ThreadPoolExecutor(1, "DataLoader", _adopt_mode, _numpy_mode()), work)
             for work in jobs or [fetch] * count
         ]
         self._turns = itertools.cycle(lanes)
@@ -66,8 +67,13 @@ class Workers:
         return Pending(lane.submit(work, indices))
 
 
-def _adopt_mode(numpy_shape: bool) -> None:
-    MODE.numpy_shape, MODE.recording, MODE.training = numpy_shape, False, False
+def _numpy_mode() -> tuple[bool, bool]:
+    return is_np_shape() or is_np_array(), is_np_array()
+
+
+def _adopt_mode(numpy_shape: bool, numpy_array: bool) -> None:
+    set_np(numpy_shape, numpy_array)
+    MODE.recording = MODE.training = False
 
 
 def _stop(lanes: list[ThreadPoolExecutor], processes: list[_Process]) -> None:
@@ -116,7 +122,7 @@ class _Process:
 def _serve(fetch: Fetch, pipe: Any, parent_end: Any, seed: int) -> None:
     parent_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent is interrupted, and stops us.
-    _adopt_mode(MODE.numpy_shape)
+    _adopt_mode(*_numpy_mode())
     for reseed in random.seed, np.random.seed, runtime.seed:
         reseed(seed)
     try:

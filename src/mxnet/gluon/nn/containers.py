@@ -53,6 +53,8 @@ class Sequential(_Stack):
 class HybridSequential(_Stack, HybridBlock):
     """Runs its hybrid blocks one after another."""
 
+    _forwards_only = True
+
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         for layer in self._children.values():
             x = layer(x)
@@ -90,6 +92,8 @@ class HybridLambda(HybridBlock):
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix=prefix)
         self._func, self._func_name = function, _function_name(function, ndarray, symbol)
+
+    _forwards_only = True
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
         if isinstance(self._func, str):

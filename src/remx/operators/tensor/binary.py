@@ -151,7 +151,7 @@ _family(
     "`sqrt({}**2 + {}**2)`",
     ("_hypot", "_Hypot"),
     ("broadcast_hypot",),
-    ("_hypot_scalar", "_HypotScalar", "_npi_hypot_scalar"),
+    ("_hypot_scalar", "_HypotScalar"),
 )
 _of_arrays(("_grad_add",), P.add, same_shape, "Add two gradients of one shape.")
 
@@ -161,8 +161,8 @@ def _extreme(name: str, function: Binary, word: str) -> None:
         function,
         f"the {word} of `{{}}` and `{{}}`, or NaN if either is,",
         (f"_{name}", f"_{name.title()}"),
-        (f"broadcast_{name}", f"_npi_{name}"),
-        (f"_{name}_scalar", f"_{name.title()}Scalar", f"_npi_{name}_scalar"),
+        (f"broadcast_{name}",),
+        (f"_{name}_scalar", f"_{name.title()}Scalar"),
         of_scalar=lambda x, number: function(x, representable(number, x)),
     )
 

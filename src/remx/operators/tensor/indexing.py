@@ -41,7 +41,7 @@ def placed(indices: Tensor, extent: Dim, mode: str) -> Tensor:
     return whole % extent if mode == "wrap" else P.minimum(P.maximum(whole, 0), extent - 1)
 
 
-@operator("take", "_npi_take")
+@operator("take")
 def take(
     a: Tensor, indices: Indices, *, axis: int = 0, mode: Literal["clip", "raise", "wrap"] = "clip"
 ) -> Tensor:

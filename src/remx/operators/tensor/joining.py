@@ -134,7 +134,7 @@ def _split_v2_outputs(attributes: Attributes) -> list[str]:
     return _numbered(attributes["sections"] or len(attributes["indices"]))
 
 
-@operator("_split_v2", "_npi_split", outputs=_split_v2_outputs)
+@operator("_split_v2", outputs=_split_v2_outputs)
 def split_v2(
     data: Tensor,
     *,

@@ -125,7 +125,7 @@ def argmax_channel(data: Tensor) -> Tensor:
     return P.argmax(data, 1).astype(data.dtype)
 
 
-@operator("_np_cumsum", "cumsum")
+@operator("cumsum")
 def cumsum(a: Tensor, *, axis: int | None = None, dtype: np.dtype | None = None) -> Tensor:
     """Give the running totals along `axis`, or of the flattened array, adding in `dtype`."""
     x = a if dtype is None else a.astype(dtype)

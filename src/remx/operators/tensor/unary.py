@@ -35,7 +35,7 @@ def softsign(x: Tensor) -> Tensor:
     return wide / (1 + abs(wide))
 
 
-for _name, _function, _what in (
+_ROWS: tuple[tuple[str, Callable[[Tensor], Tensor], str], ...] = (
     ("abs", P.absolute, "its absolute value"),
     ("negative", P.negative, "its negation"),
     ("sign", P.sign, "-1, 0 or 1, as it is negative, zero or positive"),
@@ -71,7 +71,9 @@ for _name, _function, _what in (
     ("fix", P.trunc, "the next whole number towards zero"),
     ("round", P.round_half_away, "the nearest whole number; halves go away from zero"),
     ("rint", _round_half_down, "the nearest whole number; halves go down"),
-):
+)
+OF_ONE_ARRAY = {name: (function, what) for name, function, what in _ROWS}
+for _name, _function, _what in _ROWS:
     _unary(with_sparse(_name), _function, _what)
 
 _unary(("reciprocal",), reciprocal, "one over it")
