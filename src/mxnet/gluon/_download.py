@@ -12,6 +12,7 @@ from remx.files import atomic_write
 
 _DEFAULT_REPO = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _PATIENCE = 60  # Seconds that a server may stay silent.
+_QUIET = 1  # Seconds after which a download shows its progress.
 
 
 def check_sha1(filename: Path, sha1_hash: str) -> bool:
@@ -62,6 +63,7 @@ def download(
 
 def _fetch(url: str, target: str, sha1_hash: str | None, verify_ssl: bool) -> str:
     import requests
+    from tqdm import tqdm
 
     logging.info("Downloading %s from %s", target, url)
     digest = hashlib.sha1()
@@ -71,9 +73,11 @@ def _fetch(url: str, target: str, sha1_hash: str | None, verify_ssl: bool) -> st
     ):
         if response.status_code != 200:
             raise RuntimeError(f"Failed downloading {url}: status {response.status_code}")
-        for chunk in response.iter_content(1 << 16):
-            digest.update(chunk)
-            file.write(chunk)
+        name, size = os.path.basename(target), int(response.headers.get("Content-Length", 0))
+        with tqdm(desc=name, total=size, unit="B", unit_scale=True, delay=_QUIET) as progress:
+            for chunk in response.iter_content(1 << 16):
+                digest.update(chunk)
+                progress.update(file.write(chunk))
         if sha1_hash and digest.hexdigest() != sha1_hash.lower():
             raise UserWarning(f"{url} has the SHA-1 hash {digest.hexdigest()}, not {sha1_hash}")
     return target

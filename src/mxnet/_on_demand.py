@@ -1,0 +1,18 @@
+"""Subpackages that are imported when they are first used, to keep `import mxnet` quick."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+
+
+def on_demand(package: str, *names: str) -> Callable[[str], ModuleType]:
+    """A `__getattr__` for `package` that imports the modules of these names."""
+
+    def load(name: str) -> ModuleType:
+        if name not in names:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return import_module(f"{package}.{name}")
+
+    return load

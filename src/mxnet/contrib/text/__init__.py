@@ -1,0 +1,3 @@
+"""Vocabularies and word embeddings."""
+
+from mxnet.contrib.text import embedding, utils, vocab

@@ -1,0 +1,4 @@
+"""Further layers."""
+
+from mxnet.gluon.contrib.nn import basic_layers
+from mxnet.gluon.contrib.nn.basic_layers import *
