@@ -32,15 +32,15 @@ def identity_like(a: Tensor) -> Tensor:
     return P.broadcast_to(P.equal(above_diagonal(a), 0).astype(a.dtype), a.shape)
 
 
-def _mirror_lower(a: Tensor) -> Tensor:
+def mirror_lower(a: Tensor) -> Tensor:
     return P.where(above_diagonal(a) <= 0, a, transposed(a))
 
 
-def _or_zeros(grads: Sequence[Tensor | None], results: Sequence[Tensor]) -> list[Tensor]:
+def or_zeros(grads: Sequence[Tensor | None], results: Sequence[Tensor]) -> list[Tensor]:
     return [P.zeros_like(result) if g is None else g for g, result in zip(grads, results)]
 
 
-def _matrices(a: Spec, square: bool = True) -> Spec:
+def matrices(a: Spec, square: bool = True) -> Spec:
     if a.dtype not in (FLOAT32, FLOAT64):
         raise MXNetTypeError(f"matrices must be float32 or float64, not {a.dtype}")
     if len(a.shape) < 2 or (square and a.shape[-1] != a.shape[-2]):
@@ -49,7 +49,7 @@ def _matrices(a: Spec, square: bool = True) -> Spec:
 
 
 @contextmanager
-def _failing_as(message: str) -> Iterator[None]:
+def failing_as(message: str) -> Iterator[None]:
     try:
         yield
     except np.linalg.LinAlgError:
@@ -61,15 +61,15 @@ class Cholesky(Primitive):
     """The lower factor of a symmetric matrix, of which only the lower triangle is read."""
 
     def infer(self, a: Spec) -> Spec:
-        return _matrices(a)
+        return matrices(a)
 
     def evaluate(self, a: Any) -> Any:
-        with _failing_as("the Cholesky factorisation failed: a matrix is not positive definite"):
+        with failing_as("the Cholesky factorisation failed: a matrix is not positive definite"):
             return np.linalg.cholesky(a)
 
     def gradient(self, grad: Tensor, factor: Tensor, a: Tensor) -> Sequence[Any]:
         upper = transposed(factor)
-        half = solve_triangular(upper, _mirror_lower(upper @ triangle(grad, True)), lower=False)
+        half = solve_triangular(upper, mirror_lower(upper @ triangle(grad, True)), lower=False)
         return (0.5 * solve_triangular(upper, transposed(half), lower=False),)
 
 
@@ -80,7 +80,7 @@ class SolveTriangular(Primitive):
     is_lower: bool
 
     def infer(self, a: Spec, b: Spec) -> Spec:
-        if _matrices(a).shape[:-1] != b.shape[:-1]:
+        if matrices(a).shape[:-1] != b.shape[:-1]:
             raise ShapeError(f"shapes {a.shape} and {b.shape} do not make a system of equations")
         return b
 
@@ -109,10 +109,10 @@ class SolveTriangular(Primitive):
 @primitive
 class Inverse(Primitive):
     def infer(self, a: Spec) -> Spec:
-        return _matrices(a)
+        return matrices(a)
 
     def evaluate(self, a: Any) -> Any:
-        with _failing_as("a matrix is singular, so it has no inverse"):
+        with failing_as("a matrix is singular, so it has no inverse"):
             return np.linalg.inv(a)
 
     def gradient(self, grad: Tensor, result: Tensor, a: Tensor) -> Sequence[Any]:
@@ -122,7 +122,7 @@ class Inverse(Primitive):
 @primitive
 class Determinant(Primitive):
     def infer(self, a: Spec) -> Spec:
-        return Spec(_matrices(a).shape[:-2], a.dtype)
+        return Spec(matrices(a).shape[:-2], a.dtype)
 
     def evaluate(self, a: Any) -> Any:
         return np.asarray(np.linalg.det(a))
@@ -142,7 +142,7 @@ class Cofactors(Primitive):
         try:
             return np.linalg.det(a)[..., None, None] * np.linalg.inv(a).swapaxes(-1, -2)
         except np.linalg.LinAlgError:
-            with _failing_as("the singular values of a matrix did not converge"):
+            with failing_as("the singular values of a matrix did not converge"):
                 left, values, right = np.linalg.svd(a)
         others = np.where(np.eye(a.shape[-1], dtype=bool), 1, values[..., None, :]).prod(-1)
         sign = np.sign(np.linalg.det(left @ right))[..., None, None]
@@ -159,7 +159,7 @@ class LogDeterminant(Primitive):
     """The determinant's sign, and the logarithm of its magnitude."""
 
     def infer(self, a: Spec) -> list[Spec]:
-        return [Spec(_matrices(a).shape[:-2], a.dtype)] * 2
+        return [Spec(matrices(a).shape[:-2], a.dtype)] * 2
 
     def evaluate(self, a: Any) -> Any:
         return tuple(map(np.asarray, np.linalg.slogdet(a)))
@@ -177,10 +177,10 @@ class SymmetricEigen(Primitive):
     """Ascending eigenvalues, and eigenvectors as columns whose largest entry is positive."""
 
     def infer(self, a: Spec) -> list[Spec]:
-        return [Spec(_matrices(a).shape[:-1], a.dtype), a]
+        return [Spec(matrices(a).shape[:-1], a.dtype), a]
 
     def evaluate(self, a: Any) -> Any:
-        with _failing_as("the eigenvalues of a matrix did not converge"):
+        with failing_as("the eigenvalues of a matrix did not converge"):
             values, vectors = np.linalg.eigh(a)
         if vectors.size:
             largest = np.take_along_axis(vectors, abs(vectors).argmax(-2, keepdims=True), -2)
@@ -188,7 +188,7 @@ class SymmetricEigen(Primitive):
         return values, vectors
 
     def gradient(self, grads: Sequence[Any], results: Sequence[Tensor], a: Tensor) -> Sequence[Any]:
-        (values, vectors), (of_values, of_vectors) = results, _or_zeros(grads, results)
+        (values, vectors), (of_values, of_vectors) = results, or_zeros(grads, results)
         gaps, turns = values[..., None, :] - values[..., None], transposed(vectors) @ of_vectors
         tied = P.equal(gaps, 0)
         mixing = P.where(tied, 0, (turns - transposed(turns)) / P.where(tied, 1, 2 * gaps))
@@ -201,16 +201,16 @@ class QR(Primitive):
     """Orthonormal columns and a square upper factor, of a matrix that is no wider than tall."""
 
     def infer(self, a: Spec) -> list[Spec]:
-        *batch, _, columns = _matrices(a, square=False).shape
+        *batch, _, columns = matrices(a, square=False).shape
         return [a, Spec((*batch, columns, columns), a.dtype)]
 
     def evaluate(self, a: Any) -> Any:
-        with _failing_as("the QR factorisation of a matrix failed"):
+        with failing_as("the QR factorisation of a matrix failed"):
             return tuple(np.linalg.qr(a))
 
     def gradient(self, grads: Sequence[Any], results: Sequence[Tensor], a: Tensor) -> Sequence[Any]:
-        (q, r), (of_q, of_r) = results, _or_zeros(grads, results)
-        middle = _mirror_lower(r @ transposed(triangle(of_r, False)) - transposed(of_q) @ q)
+        (q, r), (of_q, of_r) = results, or_zeros(grads, results)
+        middle = mirror_lower(r @ transposed(triangle(of_r, False)) - transposed(of_q) @ q)
         return (transposed(solve_triangular(r, transposed(of_q + q @ middle), lower=False)),)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from remx.errors import MXNetValueError
-from remx.graph import Dim, Primitive, Spec
+from remx.graph import Dim, Primitive, Shape, Spec
 from remx.graph.dtypes import FLOAT64, INT64
 from remx.primitives.gradients import stop_gradient
 from remx.primitives.random import random_uniform
@@ -58,6 +58,32 @@ class Categorical(Primitive):
 
 
 @primitive
+class Multinomial(Primitive):
+    """How often each outcome comes in `trials` draws. The last has whatever chance is left."""
+
+    stream: int
+    trials: int
+    shape: Shape
+
+    def infer(self, key: Spec, chances: Spec) -> Spec:
+        return Spec((*self.shape, *chances.shape), INT64)
+
+    def evaluate(self, key: Any, chances: Any) -> Any:
+        if not chances.size:
+            return np.zeros((*self.shape, 0), INT64)
+        leading = chances[:-1].astype(FLOAT64)
+        rounding = 1e-3 if chances.dtype.itemsize < 4 else 1e-6
+        if not ((chances >= 0).all() and leading.sum() <= 1 + rounding):
+            raise MXNetValueError("pvals must not be negative, nor sum to more than 1")
+        leading /= max(leading.sum(), 1)
+        generator = _generator(key, self.stream)
+        return generator.multinomial(self.trials, np.append(leading, 0), self.shape)
+
+    def gradient(self, *_: Tensor) -> Sequence[Any]:
+        return None, None
+
+
+@primitive
 class UniqueZipfian(Primitive):
     """Rows of distinct log-uniform integers below `classes`, and how many draws each row took."""
 
@@ -94,6 +120,12 @@ def categorical(weights: Tensor, draws: Dim) -> Tensor:
     """`draws` class numbers for each row of a matrix, in proportion to its weights."""
     uniform = random_uniform((weights.shape[0], draws), FLOAT64)
     return Tensor(Categorical(), (stop_gradient(weights), uniform))
+
+
+def multinomial(trials: int, chances: Tensor, shape: Shape) -> Tensor:
+    """See `Multinomial`."""
+    key, stream = current_trace().random_stream()
+    return Tensor(Multinomial(stream, trials, shape), (key, chances))
 
 
 def unique_zipfian(classes: int, rows: int, wanted: int) -> tuple[Tensor, ...]:

@@ -7,18 +7,36 @@ from typing import Any
 
 import numpy as np
 
-from remx.graph import Primitive, Spec
-from remx.graph.dtypes import FLOAT32, INT64, is_float
+from remx.graph import Dim, Primitive, Spec
+from remx.graph.dtypes import FLOAT32, INT32, INT64, is_float
+from remx.primitives.indexing import scatter
+from remx.primitives.sources import positions, zeros_like
 from remx.primitives.tensor import Tensor, primitive
 from remx.primitives.views import move_axis
 
 _SELECTION_PAYS = 4  # From this ratio of elements to wanted ones, selecting first is quicker.
+_PACKING_PAYS = 1024  # From this many elements, NumPy's vectorised, unstable sort is worth keys.
+
+
+def _ascending_order(x: Any) -> Any:
+    """A stable order. Values of 32 bits are sorted with their positions in one word each."""
+    if x.dtype not in (FLOAT32, INT32) or x.size < _PACKING_PAYS or x.shape[-1] > 2**32:
+        return np.argsort(x, kind="stable")
+    if x.dtype == FLOAT32:
+        bits = np.where(x == x, x + np.float32(0), np.float32("nan")).view(INT32)  # One zero, too.
+        x = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    words = x.astype(INT64, order="C")
+    words <<= 32
+    words |= np.arange(x.shape[-1], dtype=INT64)
+    words.sort()
+    words &= 0xFFFFFFFF
+    return words
 
 
 def _stable_order(x: Any, descending: bool) -> Any:
     if not descending:
-        return np.argsort(x, kind="stable")
-    return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+        return _ascending_order(x)
+    return x.shape[-1] - 1 - _ascending_order(x[..., ::-1])[..., ::-1]
 
 
 def _leaders(x: Any, count: int, descending: bool) -> Any:
@@ -59,6 +77,56 @@ class ArgSort(Primitive):
 
 
 @primitive
+class Sort(Primitive):
+    """The last axis in the order of `ArgSort`."""
+
+    descending: bool
+
+    def infer(self, x: Spec) -> Spec:
+        return x
+
+    def evaluate(self, x: Any) -> Any:
+        narrow = is_float(x.dtype) and x.dtype.itemsize < 4
+        ordered = np.sort(x.astype(FLOAT32)).astype(x.dtype) if narrow else np.sort(x)
+        return ordered[..., ::-1] if self.descending else ordered
+
+    def gradient(self, grad: Tensor, _: Tensor, x: Tensor) -> Sequence[Any]:
+        grid = [positions(x.shape, axis) for axis in range(x.ndim - 1)]
+        order = argsort(x, -1, self.descending)
+        return (scatter(zeros_like(x), [*grid, order], grad, accumulate=True),)
+
+
+@primitive
+class LexSort(Primitive):
+    """The stable order of the last axis by several keys, of which the last counts most."""
+
+    def infer(self, *keys: Spec) -> Spec:
+        return Spec(keys[0].shape, INT64)
+
+    def evaluate(self, *keys: Any) -> Any:
+        return np.lexsort(keys).astype(INT64, copy=False)
+
+    def gradient(self, grad: Tensor, result: Tensor, *keys: Tensor) -> Sequence[Any]:
+        return [None] * len(keys)
+
+
+@primitive
+class TruePositions(Primitive):
+    """Where a vector of bools is true, which it is `count` times."""
+
+    count: Dim
+
+    def infer(self, flags: Spec) -> Spec:
+        return Spec((self.count,), INT64)
+
+    def evaluate(self, flags: Any) -> Any:
+        return np.flatnonzero(flags).astype(INT64, copy=False)
+
+    def gradient(self, *_: Tensor) -> Sequence[Any]:
+        return (None,)
+
+
+@primitive
 class SearchSorted(Primitive):
     """For each value, how many elements of a sorted vector are below it, or equal if `right`."""
 
@@ -81,3 +149,17 @@ def argsort(x: Tensor, axis: int, descending: bool = False, count: int | None = 
 
 def search_sorted(edges: Tensor, values: Tensor, *, right: bool) -> Tensor:
     return Tensor(SearchSorted(right), (edges, values))
+
+
+def sort(x: Tensor, axis: int, descending: bool = False) -> Tensor:
+    return move_axis(Tensor(Sort(descending), (move_axis(x, axis, -1),)), -1, axis)
+
+
+def lexical_order(keys: Sequence[Tensor]) -> Tensor:
+    """See `LexSort`."""
+    return Tensor(LexSort(), keys)
+
+
+def true_positions(flags: Tensor, count: Dim) -> Tensor:
+    """The flat positions of the `count` elements that are not zero."""
+    return Tensor(TruePositions(count), (flags.astype(bool).reshape(flags.size),))

@@ -63,3 +63,8 @@ def gives(dtype: DType) -> Callable[[DTypes, DTypes], None]:
         outputs[:] = [dtype] * len(outputs)
 
     return rule
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    """The names of several results."""
+    return ("output",) if count == 1 else tuple(f"output{number}" for number in range(count))

@@ -17,6 +17,7 @@ from remx.operators.tensor.creation import linspace
 from remx.primitives import Tensor
 from remx.primitives.sorting import argsort as sorting_order
 from remx.primitives.sorting import search_sorted
+from remx.primitives.sorting import sort as in_order
 
 
 def _along(data: Tensor, axis: int | None) -> tuple[Tensor, int]:
@@ -41,7 +42,7 @@ def _keeps_shape(solver: Solver, shapes: Shapes, *, axis: int | None) -> None:
 def sort(data: Tensor, *, axis: int | None = -1, is_ascend: bool = True) -> Tensor:
     """Sort along `axis`, or flattened if it is None. NaN counts as the greatest value."""
     x, axis = _along(data, axis)
-    return P.take_along_axis(x, sorting_order(x, axis, not is_ascend), axis)
+    return in_order(x, axis, not is_ascend)
 
 
 @operator("argsort", "_npi_argsort", constraints=_keeps_shape)
