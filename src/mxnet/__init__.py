@@ -13,6 +13,8 @@ from mxnet import initializer, kvstore, lr_scheduler, metric, optimizer, registr
 from mxnet import initializer as init
 from mxnet import kvstore as kv
 from mxnet import io, rnn
+from mxnet import image, recordio
+from mxnet import image as img
 from mxnet import gluon
 from mxnet import callback, executor_manager, model, module
 from mxnet import module as mod

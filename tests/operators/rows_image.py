@@ -61,7 +61,25 @@ def resize_row(dtype, interp):
     )
 
 
+def border_row(kind):
+    return Row(
+        "_cvcopyMakeBorder",
+        image,
+        lambda x: cv2.copyMakeBorder(x, 1, 9, 8, 2, kind, value=(1, 2, 3)),
+        {"top": 1, "bot": 9, "left": 8, "right": 2, "type": kind, "values": (1, 2, 3)},
+    )
+
+
 ROWS = [
+    *map(border_row, range(5)),
+    Row(
+        "_cvimresize",
+        image,
+        lambda x: cv2.resize(x, (7, 3)),
+        {"w": 7, "h": 3},
+        ("float32",),
+        tolerance=5,
+    ),
     Row("_image_to_tensor", image, lambda x: x.transpose(2, 0, 1) / 255, {}, ("uint8",), order=0),
     Row(
         "_image_normalize",

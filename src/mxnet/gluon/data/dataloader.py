@@ -72,6 +72,9 @@ class _MultiWorkerIter:
     def __iter__(self) -> _MultiWorkerIter:
         return self
 
+    def next(self) -> Any:
+        return next(self)
+
     def __next__(self) -> Any:
         self._push_next()
         if not self._data_buffer:

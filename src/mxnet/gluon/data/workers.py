@@ -7,6 +7,7 @@ import multiprocessing
 import pickle
 import random
 import signal
+import sys
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
@@ -15,8 +16,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from mxnet.gluon.data.shelf import Shelf
 from mxnet.util import is_np_array, is_np_shape, set_np
-from remx import runtime
+from remx import images, runtime
 from remx.errors import MXNetError
 from remx.runtime import MODE
 from remx.runtime.seeds import next_key
@@ -93,9 +95,10 @@ class _Process:
     def __init__(self, fetch: Fetch, timeout: float) -> None:
         self.owner, self._timeout = multiprocessing.current_process(), timeout
         self._pipe, far_end = multiprocessing.Pipe()
+        self._shelf = Shelf()
         seed = int(next_key("DataLoader workers")[0]) % 2**32
         self.process = multiprocessing.get_context("fork").Process(
-            target=_serve, args=(fetch, far_end, self._pipe, seed), daemon=True
+            target=_serve, args=(fetch, far_end, self._pipe, self._shelf, seed), daemon=True
         )
         self.process.start()
         far_end.close()  # Only the worker holds it now, so its death ends the pipe.
@@ -113,28 +116,30 @@ class _Process:
                 f"A DataLoader worker died with exit code {self.process.exitcode}. It may have "
                 "run out of memory; num_workers=0 loads in this process"
             ) from None
-        batch, error = pickle.loads(answer)
+        batch, error = self._shelf.loads(answer)
         if error is not None:
             raise error
         return batch
 
 
-def _serve(fetch: Fetch, pipe: Any, parent_end: Any, seed: int) -> None:
+def _serve(fetch: Fetch, pipe: Any, parent_end: Any, shelf: Shelf, seed: int) -> None:
     parent_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent is interrupted, and stops us.
     _adopt_mode(*_numpy_mode())
     for reseed in random.seed, np.random.seed, runtime.seed:
         reseed(seed)
+    if "cv2" in sys.modules:
+        images.stop_inner_threads()
     try:
         while True:
-            pipe.send_bytes(_answer(fetch, pipe.recv()))
+            pipe.send_bytes(_answer(fetch, pipe.recv(), shelf))
     except (EOFError, OSError):
         return  # The parent is gone.
 
 
-def _answer(fetch: Fetch, indices: Sequence[int]) -> bytes:
+def _answer(fetch: Fetch, indices: Sequence[int], shelf: Shelf) -> bytes:
     try:
-        return pickle.dumps((fetch(indices), None), pickle.HIGHEST_PROTOCOL)
+        return shelf.dumps((fetch(indices), None))
     except Exception as error:
         report = f"In a DataLoader worker:\n{traceback.format_exc()}"
         error.add_note(report)

@@ -8,6 +8,7 @@ import numpy as np
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
 from remx.graph.dtypes import DType, extremes, is_float
+from remx.images import EIGENVALUES, EIGENVECTORS, LUMA
 from remx.operators.attributes import AtLeast
 from remx.operators.image.geometry import image_operator
 from remx.primitives import Tensor, Value
@@ -16,12 +17,8 @@ from remx.primitives.sampling import permutation
 Amount: TypeAlias = Annotated[float, AtLeast(0)]
 Adjustment: TypeAlias = Callable[[Tensor, Tensor], Tensor]  # Of float pixels, by a factor.
 
-_LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601.
-# The principal components of ImageNet's colours, as columns, times their eigenvalues: the
-# augmentation of Krizhevsky, Sutskever and Hinton (2012).
-_COMPONENTS = np.array(
-    [[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]
-) * (55.46, 4.794, 1.148)
+_LUMA = LUMA.tolist()
+_COMPONENTS = EIGENVECTORS * EIGENVALUES
 
 
 def _is_grey(pixels: Tensor, axis: int = -1) -> bool:

@@ -1,0 +1,137 @@
+"""Text files with an entry on each line: CSV tables, image lists and record indices."""
+
+from __future__ import annotations
+
+import csv
+import os
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from remx.errors import MXNetValueError
+from remx.formats.recordio import UnreadableFileError
+
+Path: TypeAlias = str | os.PathLike[str]
+_CELLS_AT_ONCE = 1 << 18
+_SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas", " ": "spaces"}
+
+
+def files_at(path: Path) -> list[str]:
+    """The file itself, the visible files of a directory, or several paths joined by ';'."""
+    path = os.fspath(path)
+    if os.path.isdir(path):
+        paths = (os.path.join(path, name) for name in sorted(os.listdir(path)) if name[0] != ".")
+        return list(filter(os.path.isfile, paths))
+    return [path] if os.path.exists(path) else path.split(";")
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, with their numbers."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            for number, line in enumerate(file, 1):
+                if line := line.strip():
+                    yield number, line
+    except UnicodeDecodeError as error:
+        raise MXNetValueError(f"{path} is not UTF-8 text ({error}): save it as UTF-8") from None
+    except OSError as error:
+        raise UnreadableFileError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _bad_line(path: Path, number: int, problem: object) -> MXNetValueError:
+    return MXNetValueError(f"{path}, line {number}: {problem}")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return line.split(separator)
+
+
+def _separator_hint(line: str, wanted: str) -> str:
+    for separator, name in _SEPARATORS.items():
+        if separator in line and separator != wanted and (wanted not in line or separator == ";"):
+            return f"; it has {name}, but values must be separated by {_SEPARATORS[wanted]}"
+    return ""
+
+
+def _numbers(lines: Sequence[str], dtype: np.dtype[Any]) -> np.ndarray:
+    return np.loadtxt(lines, dtype, comments=None, delimiter=",", quotechar='"', ndmin=2)
+
+
+def read_csv(path: Path, columns: int, dtype: np.dtype[Any]) -> Iterator[np.ndarray]:
+    """The rows of a table of numbers, some at a time."""
+    lines = _lines(path)
+    while chunk := list(islice(lines, _CELLS_AT_ONCE // columns + 1)):
+        texts = [line.removesuffix(",") or line for _, line in chunk]
+        try:
+            rows = _numbers(texts, dtype)
+        except (ValueError, OverflowError):
+            rows = np.empty(0)
+        if rows.shape != (len(chunk), columns):  # Go slowly, to find the line.
+            rows = np.array(
+                [_csv_row(path, n, x, columns, dtype) for (n, _), x in zip(chunk, texts)]
+            )
+        yield rows
+
+
+def _csv_row(path: Path, number: int, line: str, columns: int, dtype: np.dtype[Any]) -> np.ndarray:
+    cells, hint = _cells(line, ","), _separator_hint(line, ",")
+    if not hint and number == 1 and not any(map(str.isdigit, line[:2])):
+        hint = "; if this line is a header, remove it"
+    if len(cells) != columns:
+        problem = f"expected {columns} values, found {len(cells)} in {line!r:.60}{hint}"
+        raise _bad_line(path, number, problem)
+    row = np.empty(columns, dtype)
+    for column, cell in enumerate(cells):
+        try:
+            row[column] = _numbers([cell or '""'], dtype).item()
+        except (ValueError, OverflowError):
+            problem = f"{cell!r:.40} in column {column + 1} is no {dtype} number{hint}"
+            raise _bad_line(path, number, problem) from None
+    return row
+
+
+class ListedImage(NamedTuple):
+    id: int
+    labels: np.ndarray
+    path: str
+
+
+def read_image_list(path: Path) -> Iterator[ListedImage]:
+    """The lines of a `.lst` file: an id, one or more labels and a path, between tabs."""
+    seen: dict[int, int] = {}
+    for number, line in _lines(path):
+        cells = [cell.strip() for cell in _cells(line, "\t")]
+        try:
+            key, first, *others, name = cells
+            entry = ListedImage(int(key), np.array([first, *others], np.float32), name)
+        except ValueError:
+            hint = _separator_hint(line, "\t")
+            if not hint and not seen:
+                hint = "; if this line is a header, remove it"
+            problem = f"expected a whole number, labels and a path, found {line!r:.80}{hint}"
+            raise _bad_line(path, number, problem) from None
+        if seen.setdefault(entry.id, number) != number:
+            raise _bad_line(path, number, f"the id {entry.id} is on line {seen[entry.id]} too")
+        yield entry
+
+
+def read_index(path: Path, key_type: Callable[[str], Any] = int) -> Iterator[tuple[Any, int]]:
+    """The keys and offsets of an `.idx` file."""
+    for number, line in _lines(path):
+        try:
+            text, offset = line.rsplit(None, 1)
+            key = key_type(text)
+        except ValueError:
+            offset = ""
+        if not offset.isdecimal() or len(offset) > 18:
+            raise _bad_line(path, number, f"expected a key, a tab and an offset, not {line!r:.60}")
+        yield key, int(offset)
+
+
+def index_line(key: Any, offset: int) -> bytes:
+    return f"{key}\t{offset}\n".encode()
