@@ -1,5 +1,6 @@
 """Measures of a model's quality, accumulated over batches."""
 
+from mxnet import ndarray  # GluonTS imports it from here.
 from mxnet.metric.base import (
     CompositeEvalMetric,
     CustomMetric,

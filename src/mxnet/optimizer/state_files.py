@@ -111,5 +111,8 @@ def loads(data: bytes) -> tuple[dict[Any, Any], Optimizer | None]:
         case dict():
             return loaded, None
         case (dict() as states, Optimizer() as optimizer):
+            is_version_2 = hasattr(optimizer, "use_fused_step")
+            if is_version_2 and optimizer.multi_precision and optimizer._master_position:
+                raise MXNetValueError("cannot load MXNet 2.0's multi-precision SGD or NAG states")
             return states, optimizer
     raise MXNetValueError(f"expected optimizer states, but found a {type(loaded).__name__}")
