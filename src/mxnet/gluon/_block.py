@@ -152,6 +152,7 @@ class Block:
         The options are those of `ParameterDict.load`. After an error no parameter has changed.
         """
         arrays, params = read_arrays(filename), self._collect_params_with_prefix()
+        ctx = ctx or device
         has_paths = any("." in name and not name.startswith(("arg:", "aux:")) for name in arrays)
         if not has_paths and not arrays.keys() <= params.keys():
             params = dict(self.collect_params().items())

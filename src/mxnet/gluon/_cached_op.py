@@ -24,7 +24,9 @@ class CachedOp:
         params: Mapping[str, Parameter],
         callback: Callable[..., Any] | None = None,
         monitor_all: bool = False,
+        kind: type[NDArray] | None = None,
     ) -> None:
+        self._kind = kind
         entries, by_name = _one_variable_per_name(outputs.handle)
         names = [str(x.name) for x in inputs]
         nodes = [by_name.pop(name, OperatorNode(None, name)) for name in names]
@@ -34,6 +36,8 @@ class CachedOp:
                 f"{brief_list(unknown)}. An operator lacks an input, or a block is not registered"
             )
         self.params = [params[name] for name in by_name]
+        for param in self.params:
+            param._require_dense()
         self._callback = callback
         self._watched = _watch_list(entries, monitor_all) if callback else []
         self._function = GraphFunction(
@@ -49,14 +53,18 @@ class CachedOp:
         last_device, token, slot = self._last
         if token is not PLACEMENT.token or (device is not last_device and device != last_device):
             slot = self._locate(device)
+        is_sparse = False
         for x in inputs:
+            if x._pattern:
+                is_sparse = True
             if x._device is not device and x._device._results != device._results:
                 raise ValueError(f"The inputs are on two contexts, {device} and {x._device}")
         if slot is None:
             arrays = inputs + [param.data(device) for param in self.params]
         else:
             arrays = inputs + [param._data[slot] for param in self.params]
-        results = self._function(arrays, (), None, None, device._results)
+        function = self._function.for_storage_of(arrays) if is_sparse else self._function
+        results = function(arrays, (), None, self._kind, device._results)
         return results if self._callback is None else self._report(self._callback, results)
 
     def _locate(self, device: Context) -> int | None:

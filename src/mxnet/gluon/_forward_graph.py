@@ -13,6 +13,7 @@ from mxnet.gluon._cached_op import CachedOp
 from mxnet.gluon._nesting import _flatten, _regroup, leaves
 from mxnet.gluon._parameter import DeferredInitializationError
 from mxnet.ndarray import NDArray
+from mxnet.util import np_shape
 from remx.runtime import MODE
 from remx.runtime.function import remember
 
@@ -37,22 +38,30 @@ def compiled(forward: Callable[..., Any]) -> Callable[..., Any]:
             block._finish_own_deferred_init(args)
         if not block._active or kwargs or TRACING.current is not None:
             return forward(block, *args, **kwargs)
-        arrays = [x for x in leaves(args) if isinstance(x, NDArray)]
-        if not arrays or not all(x._is_numpy for x in arrays):
-            return forward(block, *args)
-        try:
-            graph = _graph_for(block, forward, args, arrays)
-        except DeferredInitializationError:  # Running it once gives every parameter its shape.
-            result = forward(block, *args)
-            if not any(param._deferred_init for param in block._graph_params().values()):
-                _graph_for(block, forward, args, arrays)
-            return result
-        if graph.run is None:
-            return forward(block, *args)
-        result = _regroup(graph.run(arrays), graph.out_format)
-        return tuple(result) if graph.is_tuple else result
+        return run_traced(block, forward, args)
 
     return method
+
+
+def run_traced(block: Any, forward: Callable[..., Any], args: Sequence[Any]) -> Any:
+    """Run the graph of `forward(block, *args)`, tracing it first if need be."""
+    arrays = [x for x in leaves(args) if isinstance(x, NDArray)]
+    if not arrays or not all(x._is_numpy for x in arrays):
+        return forward(block, *args)
+    if not MODE.numpy_shape:
+        with np_shape():
+            return run_traced(block, forward, args)
+    try:
+        graph = _graph_for(block, forward, args, arrays)
+    except DeferredInitializationError:  # Running it once gives every parameter its shape.
+        result = forward(block, *args)
+        if not any(param._deferred_init for param in block._graph_params().values()):
+            _graph_for(block, forward, args, arrays)
+        return result
+    if graph.run is None:
+        return forward(block, *args)
+    result = _regroup(graph.run(arrays), graph.out_format)
+    return tuple(result) if graph.is_tuple else result
 
 
 def _replaced(args: Any, replace: Callable[[NDArray], Any]) -> Any:

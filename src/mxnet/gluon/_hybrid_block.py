@@ -11,7 +11,7 @@ from mxnet import ndarray, symbol
 from mxnet.context import current_context
 from mxnet.gluon._block import Block
 from mxnet.gluon._cached_op import CachedOp
-from mxnet.gluon._forward_graph import compiled
+from mxnet.gluon._forward_graph import compiled, run_traced
 from mxnet.gluon._nesting import _flatten, _regroup, first_tensor, same_inputs
 from mxnet.gluon._numpy_mode import as_numpy, in_classic_terms
 from mxnet.gluon._parameter import DeferredInitializationError, Parameter
@@ -138,7 +138,11 @@ class HybridBlock(Block):
             result = self._forward_symbols(*_regroup(typed, in_format))
             flat, self._out_format = _flatten(result, "output")
             self._in_format = in_format
-            self._cached_graph = inputs, symbol.Group([x for x in flat if x is not None])
+            outputs = [x for x in flat if x is not None]
+            if len({x._is_numpy for x in outputs}) > 1:
+                raise TypeError(f"'{self.name}' returns both mx.np and classic arrays")
+            kind = type(outputs[0]) if outputs else Symbol
+            self._cached_graph = inputs, symbol.Group(outputs, kind)
         return self._cached_graph
 
     def _graph_inputs(self, args: Sequence[Any]) -> list[Any]:
@@ -162,10 +166,14 @@ class HybridBlock(Block):
                 inputs, outputs = self._get_graph(*args)
                 params = self._graph_params()
                 self._cached_op = CachedOp(
-                    inputs, outputs, params, self._callback, self._monitor_all
+                    inputs, outputs, params, self._callback, self._monitor_all, self._kind(outputs)
                 )
             self._finish_deferred_init(self._cached_op.params, args)
             return self._cached_op
+
+    def _kind(self, outputs: Symbol) -> type[NDArray] | None:
+        """The class of the graph's results. None is that of its first input."""
+        return ndarray.np.ndarray if outputs._is_numpy else NDArray
 
     def _finish_deferred_init(self, params: Sequence[Parameter], args: Sequence[Any]) -> None:
         with _FIRST_CALL:
@@ -240,9 +248,24 @@ class HybridBlock(Block):
         first = first_tensor(inputs) if None in formats else x
         if isinstance(first, Symbol):
             return self._forward_symbols(*inputs)
-        if self._active:
-            return self._call_cached_op(*inputs)
-        return self._forward_arrays(first, inputs)
+        if not self._active:
+            return self._forward_arrays(first, inputs)
+        if first._is_numpy and (self._forward_graphs or self._holds_forward_blocks()):
+            return run_traced(self, HybridBlock._forward_directly, inputs)
+        return self._call_cached_op(*inputs)
+
+    def _holds_forward_blocks(self) -> bool:
+        """Whether a block below defines `forward`, and so may ask its input for its shape."""
+        if self._cached_op is not None:
+            return False
+        blocks = (x for x in self._walk() if x is not self and isinstance(x, HybridBlock))
+        return any(not (x._defines_hybrid_forward() or _is_ours(type(x))) for x in blocks)
+
+    def _forward_directly(self, *args: Any) -> Any:
+        first = first_tensor(args)
+        if isinstance(first, Symbol):
+            return self._forward_symbols(*args)
+        return self._forward_arrays(first, args)
 
     def _forward_symbols(self, *args: Any) -> Any:
         params = {name: param.var() for name, param in self._reg_params.items()}
@@ -254,7 +277,10 @@ class HybridBlock(Block):
     def _forward_numpy(self, F: Any, args: Sequence[Any], params: dict[str, Any]) -> Any:
         if self._forwards_only or not _is_ours(type(self).hybrid_forward):
             params = {name: param.as_np_ndarray() for name, param in params.items()}
-            return as_numpy(self.hybrid_forward(F, *args, **params))
+            result = self.hybrid_forward(F, *args, **params)
+            bases = (x for x in type(self).__mro__ if not issubclass(HybridBlock, x))
+            # A layer of ours that it extends has used the classic operators.
+            return as_numpy(result) if any(map(_is_ours, bases)) else result
         if F is symbol:
             params = {name: param.as_nd_ndarray() for name, param in params.items()}
         return in_classic_terms(lambda *given: self.hybrid_forward(F, *given, **params), args)

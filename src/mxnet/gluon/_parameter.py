@@ -204,7 +204,8 @@ class Parameter:
         if not shape_is_known(self.shape):
             raise self._unknown_shape_error()
         if values is None:
-            values = in_current_kind(NDArray._adopt(np.zeros(self.shape, checked_dtype(self.dtype))))
+            zeros = np.zeros(self.shape, checked_dtype(self.dtype))
+            values = in_current_kind(NDArray._adopt(zeros))
             with autograd.pause():
                 _fill(values, self.name, init, default_init)
         self._init_impl(values, contexts, owned=True)
@@ -300,6 +301,8 @@ class Parameter:
             return ndarray.add_n(first, *copies) / len(self._data)
 
     def _set_trainer(self, trainer: Any) -> None:
+        if self._stype != "default" and None not in (trainer, self._trainer):
+            raise RuntimeError(f"Parameter '{self.name}' is sparse, and already has a Trainer")
         self._pull_all_rows()
         self._trainer = trainer
 

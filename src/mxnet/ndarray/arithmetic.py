@@ -99,7 +99,8 @@ def in_place_method(entry: Binary, operate: Callable[..., Any] = operate) -> Met
 
 
 def _equality(name: str) -> Method:
-    compare, comparable = forward_method(BINARY[name]), (Array, np.ndarray, list, tuple, *numeric_types)
+    compare = forward_method(BINARY[name])
+    comparable = (Array, np.ndarray, list, tuple, *numeric_types)
     return lambda x, other: compare(x, other) if isinstance(other, comparable) else NotImplemented
 
 

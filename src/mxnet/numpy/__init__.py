@@ -27,12 +27,17 @@ from numpy import (
     uint64,
 )
 
-from mxnet.numpy import _internal, _symbol, fallback
+from mxnet.numpy import _internal, _symbol, fallback, linalg, random
 from mxnet.numpy._creation import *
+from mxnet.numpy._editing import *
 from mxnet.numpy._elementwise import *
 from mxnet.numpy._indexing import *
+from mxnet.numpy._polynomials import *
+from mxnet.numpy._products import *
 from mxnet.numpy._reductions import *
 from mxnet.numpy._shapes import *
+from mxnet.numpy._sorting import *
+from mxnet.numpy._statistics import *
 from mxnet.numpy.fallback import *
 from mxnet.numpy.multiarray import ndarray
 

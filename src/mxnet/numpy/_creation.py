@@ -39,8 +39,9 @@ class UnsupportedOrder(MXNetError, NotImplementedError):
     pass
 
 
-def check_order(order: str | None) -> None:
-    if order not in ("C", "K", "A", None):
+def check_order(order: str | None, like_an_array: bool = False) -> None:
+    """'K' and 'A' ask for the layout of another array, which is C order too."""
+    if order not in (("C", "K", "A", None) if like_an_array else ("C", None)):
         raise UnsupportedOrder(f"order is {order!r}, but every array is laid out in C order")
 
 
@@ -128,9 +129,9 @@ def full_like(
     *, device: Any = None,
 ) -> Any:  # fmt: skip
     """`fill_value` in the shape of `a`, and by default in its dtype."""
-    check_order(order)
+    check_order(order, like_an_array=True)
     if not is_number(fill_value):
-        return full(a.shape, fill_value, dtype or a.dtype, order, ctx, out, device=device)
+        return full(a.shape, fill_value, dtype or a.dtype, "C", ctx, out, device=device)
     how = {"dtype": dtype, "ctx": place(ctx, device), "out": out}
     return call("_npi_full_like", a, fill_value=plain(fill_value), **how)
 
@@ -165,7 +166,7 @@ def arange(
     """The numbers `step` apart from `start` to before `stop`, or from 0 to before `start`."""
     if stop is None:
         start, stop = 0, start
-    bounds = zip(("start", "stop", "step"), (start, stop, 1 if step is None else step))
+    bounds: Any = zip(("start", "stop", "step"), (start, stop, 1 if step is None else step))
     numbers = {name: x.item() if is_tensor(x) else x for name, x in bounds}
     if numbers["step"] == 0:
         raise ZeroDivisionError("the step of a range cannot be 0")

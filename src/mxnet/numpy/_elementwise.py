@@ -10,6 +10,7 @@ import numpy as onp
 
 from mxnet._wrappers import Binary
 from mxnet.ndarray.arithmetic import forward_method, unary_method
+from mxnet.ndarray.conversion import checked_dtype
 from mxnet.numpy._dispatch import (
     Function,
     Kinds,
@@ -71,10 +72,31 @@ def operate(on_arrays: str, with_scalar: str, x: Any, other: Any, into: Any = No
     return call(on_arrays, x, other, out=out)
 
 
+_UFUNC_DEFAULTS = {
+    "where": True, "subok": True, "dtype": None, "order": "K", "casting": "same_kind",
+}  # fmt: skip
+
+
+def _refuse(name: str, options: dict[str, Any]) -> None:
+    """The further arguments of NumPy's ufuncs may only have their defaults."""
+    for key, value in options.items():
+        if key not in _UFUNC_DEFAULTS:
+            raise TypeError(f"{name}() got an unexpected keyword argument {key!r}")
+        if key == "dtype" and value is not None:
+            checked_dtype(value)
+        if key == "casting" and value not in ("no", "equiv", "safe", "same_kind", "unsafe"):
+            raise TypeError(f"{value!r} is not a rule for casting")
+        default = _UFUNC_DEFAULTS[key]
+        if not (value is default or (isinstance(value, str) and value == default)):
+            raise NotImplementedError(f"{name}() supports only {key}={default!r}")
+
+
 def _binary(name: str, entry: Binary) -> Function:
     on_array = forward_method(entry, operate)
 
-    def function(x1: Any, x2: Any, out: Any = None) -> Any:
+    def function(x1: Any, x2: Any, out: Any = None, **options: Any) -> Any:
+        if options:
+            _refuse(name, options)
         if out is None and type(x1) is Kinds.array:
             return on_array(x1, x2)
         if not is_number(x1):
@@ -90,7 +112,9 @@ def _unary(name: str) -> Function:
     operator_name, on_number = f"_npi_{name}", getattr(onp, name)
     on_array = unary_method(operator_name)
 
-    def function(x: Any, out: Any = None) -> Any:
+    def function(x: Any, out: Any = None, **options: Any) -> Any:
+        if options:
+            _refuse(name, options)
         if out is None:
             if type(x) is Kinds.array:
                 return on_array(x)

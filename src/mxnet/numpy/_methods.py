@@ -84,7 +84,7 @@ class Methods:
         copy: bool = True,
     ) -> Any:  # fmt: skip
         """A copy in another dtype. With `copy=False`, the array itself if it has that dtype."""
-        check_order(order)
+        check_order(order, like_an_array=True)
         if casting != "unsafe":
             raise ValueError(f"casting is {casting!r}; only 'unsafe' is supported")
         if not copy and hasattr(self, "_spec") and self._spec.dtype == dtype:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -52,7 +53,7 @@ def through_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: An
 
 @cache
 def _counterpart(module: str, name: str) -> tuple[Any, inspect.Signature | None]:
-    home = sys.modules["mxnet.numpy"]
+    home: Any = sys.modules["mxnet.numpy"]
     if module.startswith("numpy.linalg"):
         home = getattr(home, "linalg", None)
     elif module.startswith(("numpy.fft", "numpy.lib.scimath", "numpy.ma", "numpy.polynomial")):
@@ -69,7 +70,8 @@ def _run(function: Any, module: str, name: str, args: Any, kwargs: Any) -> Any:
         except TypeError:
             pass
         else:
-            return ours(*args, **kwargs)
+            with suppress(NotImplementedError):
+                return ours(*args, **kwargs)
     return through_numpy(function, name, args, kwargs)
 
 
@@ -85,7 +87,7 @@ def array_function(self: Any, func: Any, types: Any, args: Any, kwargs: Any) -> 
     if name in _WRITING and args and isinstance(args[0], Array):
         values = onp.array(args[0])
         through_numpy(func, name, (values, *args[1:]), kwargs)
-        args[0][...] = values
+        args[0][...] = values  # type: ignore[index]
         return None
     if name in _REORDERED and len(args) > 2:
         kwargs = dict(list(zip(inspect.signature(func).parameters, args))[2:]) | kwargs

@@ -16,7 +16,7 @@ from mxnet.numpy._methods import Methods
 from mxnet.symbol.symbol import Symbol
 from remx.errors import MXNetIndexError, MXNetTypeError
 from remx.graph import Spec
-from remx.graph.dtypes import DType
+from remx.graph.dtypes import BOOL, DType
 from remx.operators.graph.inference import infer_dtypes
 
 
@@ -113,7 +113,7 @@ class _Symbol(Methods, Symbol):  # type: ignore[misc]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         """Make this symbol stand for the changed values. Those derived before keep the old ones."""
-        if is_number(value) and is_symbol(key) and key._known_dtype() == bool:
+        if is_number(value) and is_symbol(key) and key._known_dtype() == BOOL:
             changed = call("_npi_boolean_mask_assign_scalar", self, key, value=plain(value))
         else:
             parts, arrays = _split_key(key)
@@ -143,7 +143,7 @@ def _split_key(key: Any) -> tuple[list[Any], list[Any]]:
 
 
 def _positions(x: Any) -> tuple[Any, ...]:
-    if (x._known_dtype() if is_symbol(x) else x.dtype) != bool:
+    if (x._known_dtype() if is_symbol(x) else x.dtype) != BOOL:
         return (x,)
     if is_symbol(x) and TRACING.current is None:
         raise MXNetTypeError(

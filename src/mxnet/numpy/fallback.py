@@ -24,4 +24,8 @@ def by_numpy(name: str, home: Any = onp) -> Function:
     return labelled(function, name, f"`{home.__name__}.{name}`, on arrays and with no gradient.")
 
 
-globals().update({name: by_numpy(name) for name in __all__})
+min_scalar_type, promote_types = by_numpy("min_scalar_type"), by_numpy("promote_types")
+packbits, unpackbits = by_numpy("packbits"), by_numpy("unpackbits")
+tril_indices, tril_indices_from = by_numpy("tril_indices"), by_numpy("tril_indices_from")
+triu_indices, triu_indices_from = by_numpy("triu_indices"), by_numpy("triu_indices_from")
+result_type = by_numpy("result_type")

@@ -113,9 +113,6 @@ class ndarray(Methods, NDArray):  # type: ignore[misc]
     def __index__(self) -> int:
         return index(self._read())
 
-    def __imatmul__(self, other: Any) -> Any:
-        return self @ other
-
     def _elsewhere(self) -> str:
         return "" if self._device.device_type == "cpu" else str(self._device)
 

@@ -13,7 +13,7 @@ from mxnet.context import (
 )
 from mxnet.ndarray import waitall
 from mxnet.numpy._dispatch import operator_function as _operator_function
-from mxnet.numpy_extension import image
+from mxnet.numpy_extension import image, random
 from mxnet.numpy_extension.utils import (
     from_dlpack,
     from_numpy,

@@ -32,13 +32,14 @@ def savez(file: str | os.PathLike[str], *args: Any, **kwds: Any) -> None:
 
 
 def load(file: str | os.PathLike[str]) -> Any:
-    """Read a list or a dict of arrays. MXNet 2.0's `.npz` gives a dict, and its `.npy` a list."""
+    """Read a list or a dict of arrays. MXNet 2.0's `.npz` gives a dict, and its `.npy` an array."""
     loaded = classic.load(file)
     for array in loaded.values() if isinstance(loaded, dict) else loaded:
         if array.stype != "default":
             raise ValueError(f"{file} holds a sparse array: read it with mx.nd.load")
         array.__class__ = ndarray
-    return loaded
+    with open(file, "rb") as source:
+        return loaded[0] if source.read(6) == b"\x93NUMPY" else loaded
 
 
 def from_numpy(array: Any, zero_copy: bool = True) -> Any:

@@ -50,7 +50,8 @@ def _evaluate_sigmoid(x: Any) -> Any:
 def _power_gradients(g: Tensor, y: Tensor, base: Tensor, exponent: Tensor) -> tuple[Tensor, ...]:
     number = constant_value(exponent)
     lowered = where(equal(exponent, 0), 1, exponent - 1) if number is None else (number or 2) - 1
-    return g * exponent * power(base, lowered), g * y * log(where(equal(base, 0), 1, base))
+    logarithm = log(where(equal(base, 0), 1, base)).astype(y.dtype)
+    return g * exponent * power(base, lowered), g * y * logarithm
 
 
 @cache

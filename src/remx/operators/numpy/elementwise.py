@@ -277,18 +277,6 @@ def where_scalars(condition: Indices, *, x: Scalar = 0, y: Scalar = 0) -> Tensor
     return P.where(condition, P.constant(x, FLOAT32), y)
 
 
-@numpy_operator("_npi_cast_beside_number", constraints=same_shape)
-def cast_beside_number(data: Tensor, *, is_int: bool = True) -> Tensor:
-    """Convert to the dtype in which `data` meets an integer, or else a float."""
-    return data.astype(with_number(data.dtype, is_int))
-
-
-@numpy_operator("_npi_cast_like", gives=lambda _, like: like)
-def cast_like(data: Tensor, like: Indices) -> Tensor:
-    """Convert to the dtype of `like`."""
-    return data.astype(like.dtype)
-
-
 @numpy_operator("_npi_isclose", gives=BOOL, constraints=broadcasts)
 def isclose(
     a: Tensor, b: Tensor, *, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False

@@ -114,7 +114,7 @@ def _odd(x: Tensor, padded: Tensor, axis: int, before: int, after: int) -> Tenso
 def pad(
     data: Tensor,
     *,
-    pad_width: tuple[Sizes, ...] | Sizes,
+    pad_width: Sizes | tuple[Sizes, ...],
     mode: Literal[
         "constant", "edge", "reflect", "symmetric", "wrap", "maximum", "minimum", "mean"
     ] = "constant",

@@ -18,6 +18,7 @@ Bounds: TypeAlias = tuple[int | None, ...]
 
 
 def _slices(begin: Bounds, end: Bounds, step: Bounds, ndim: int) -> tuple[slice, ...]:
+    step = () if step == (None,) else step
     if len(begin) != len(end) or len(step) not in (0, len(begin)) or len(begin) > ndim:
         raise MXNetValueError(
             f"begin {begin}, end {end} and any step {step} must be equally long, "
