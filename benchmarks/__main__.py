@@ -12,15 +12,18 @@ from typing import Any
 
 from benchmarks import contestants, report
 from benchmarks.contestants import INTERFACES, OURS, PEERS, Contestant, MeasurementError, positive
+from benchmarks.sparse import SPARSE_WORKLOADS
 from benchmarks.workloads import WORKLOADS, Sizes
 
+NAMES = [*WORKLOADS, *SPARSE_WORKLOADS]
 
-def compare(entrants: Sequence[Contestant], **job: Any) -> report.Results:
+
+def compare(entrants: Sequence[Contestant], task: str = "workload", **job: Any) -> report.Results:
     results: report.Results = {}
     outputs = {}
     for entrant in entrants:
         try:
-            result, values = entrant.measure("workload", **job)
+            result, values = entrant.measure(task, **job)
         except MeasurementError as error:
             print(f"{entrant.name} failed on {job['name']}: {error}", file=sys.stderr)
             results[entrant.name] = {"error": str(error)}
@@ -33,7 +36,7 @@ def compare(entrants: Sequence[Contestant], **job: Any) -> report.Results:
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("workload", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
+    parser.add_argument("workload", nargs="*", help=f"default: all of {', '.join(NAMES)}")
     for size in fields(Sizes):
         parser.add_argument(
             f"--{size.name}", type=positive, metavar="N", help="for the workloads that have one"
@@ -47,8 +50,8 @@ def main() -> int:
     )
     contestants.add_options(parser, list(PEERS))
     options = parser.parse_args()
-    if unknown := set(options.workload) - WORKLOADS.keys():
-        parser.error(f"no workload {min(unknown)!r}; there are {', '.join(WORKLOADS)}")
+    if unknown := set(options.workload).difference(NAMES):
+        parser.error(f"no workload {min(unknown)!r}; there are {', '.join(NAMES)}")
     if not options.seconds > 0:
         parser.error("--seconds must be above 0")
     entrants = [
@@ -62,7 +65,7 @@ def main() -> int:
     sizes = {size.name: getattr(options, size.name) for size in fields(Sizes)}
 
     workloads = {}
-    for name in options.workload or WORKLOADS:
+    for name in options.workload or NAMES:
         workloads[name] = compare(entrants, name=name, sizes=sizes, seconds=options.seconds)
         print(report.workload_table(name, workloads[name]), end="\n\n", flush=True)
     if peers := [entrant.name for entrant in entrants if entrant.name != OURS]:

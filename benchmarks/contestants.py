@@ -87,6 +87,7 @@ PEERS = {
         ),
         Contestant("jax", "on_jax", environment={"JAX_PLATFORMS": "cpu"}),
         Contestant("onnxruntime", "on_onnxruntime"),
+        Contestant("scipy", "on_scipy"),
     )
 }
 

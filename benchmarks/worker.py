@@ -22,6 +22,7 @@ import numpy as np
 
 from benchmarks import networks
 from benchmarks.layers import leaves, normal
+from benchmarks.sparse import SPARSE_WORKLOADS, Sparse
 from benchmarks.workloads import SEED, WORKLOADS, Sizes, Training, Workload, inference
 
 CHECKED_STEPS = 3
@@ -39,11 +40,15 @@ def time_workload(
     seconds: float,
 ) -> dict[str, Any] | None:
     """Time the first call; then, unless `seconds` is 0, warm up and time for about that long."""
-    workload = WORKLOADS[name](Sizes(**sizes))
-    trial = framework.prepare(workload, **settings)
+    prepare = getattr(framework, "prepare_sparse" if name in SPARSE_WORKLOADS else "prepare", None)
+    if prepare is None:
+        return None
+    workload = (WORKLOADS | SPARSE_WORKLOADS)[name](Sizes(**sizes))
+    trial = prepare(workload, **settings)
     if trial is None:
         return None
-    result: dict[str, Any] = {"flops": workload.flops, "training": isinstance(workload, Training)}
+    training = workload.is_step if isinstance(workload, Sparse) else isinstance(workload, Training)
+    result: dict[str, Any] = {"flops": workload.flops, "training": training}
     _release(workload)
 
     start = time.perf_counter()
@@ -86,6 +91,22 @@ def time_image_sizes(
     return {"mean_ms": statistics.mean(times), "median_ms": statistics.median(times)}
 
 
+def time_library(
+    framework: ModuleType,
+    folder: Path,
+    settings: dict[str, Any],
+    name: str,
+    sizes: dict[str, int],
+    seconds: float,
+) -> dict[str, Any]:
+    """Warm a library's job up, and time it for about `seconds`."""
+    run, values_to_compare = framework.JOBS[name](**sizes, **settings)
+    np.savez(folder / "outputs.npz", *values_to_compare())
+    _repeat(run, seconds / 2)
+    median_ms = 1000 * statistics.median(_repeat(run, seconds))
+    return {"median_ms": median_ms, "peak_rss_mb": _peak_rss_bytes() / 2**20}
+
+
 def _release(workload: Workload) -> None:
     """Keep our own copy of the data, and the work of building a model, out of the peak RSS."""
     workload.inputs = []
@@ -115,7 +136,8 @@ def _peak_rss_bytes() -> int:
 def main(folder: Path) -> None:
     job = json.loads((folder / "job.json").read_text())
     framework = importlib.import_module(f"benchmarks.frameworks.{job.pop('framework')}")
-    task = {"workload": time_workload, "image_sizes": time_image_sizes}[job.pop("task")]
+    tasks = {"workload": time_workload, "image_sizes": time_image_sizes, "library": time_library}
+    task = tasks[job.pop("task")]
     result = task(framework, folder, **job)
     (folder / "result.json").write_text(
         json.dumps(result and result | {"version": framework.VERSION})

@@ -24,6 +24,7 @@ class Sizes:
     image: int | None = None
     rows: int | None = None
     columns: int | None = None
+    width: int | None = None
     length: int | None = None
 
     def images(self, batch: int, channels: int, side: int) -> Shape:

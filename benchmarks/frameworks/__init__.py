@@ -1,6 +1,7 @@
 """One module for each framework. Each has `VERSION` and `prepare(workload, **settings)`.
 
 `prepare` gives a `Trial`, or None for a kind of workload that the contestant does not run.
+`prepare_sparse` does the same for the workloads of `benchmarks.sparse`. Either may be absent.
 """
 
 from __future__ import annotations

@@ -9,7 +9,8 @@ from typing import Any
 
 import mxnet as mx
 from benchmarks import layers as described
-from benchmarks.frameworks import Trial, mxnet_symbols
+from benchmarks.frameworks import Trial, mxnet_sparse, mxnet_symbols
+from benchmarks.sparse import Sparse
 from benchmarks.workloads import LEARNING_RATES, MOMENTUM, Formula, Inference, Training, Workload
 from mxnet import autograd, gluon, nd
 from mxnet.gluon import nn
@@ -136,6 +137,11 @@ def prepare(
             net.optimize_for(*inputs, backend=inference_backend, **hybridize)
 
     return _trial(lambda: [net(*inputs)], optimize=optimize)
+
+
+def prepare_sparse(workload: Sparse, **_: Any) -> Trial:
+    """Each of these workloads has the one interface that suits it."""
+    return _trial(mxnet_sparse.computation(workload))
 
 
 def _formula(workload: Formula) -> Function:

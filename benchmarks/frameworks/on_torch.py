@@ -13,6 +13,7 @@ from torch import nn
 
 from benchmarks import layers as described
 from benchmarks.frameworks import Trial
+from benchmarks.sparse import Product, Sparse
 from benchmarks.workloads import LEARNING_RATES, MOMENTUM, Formula, Inference, Training, Workload
 
 VERSION = f"torch {torch.__version__}"
@@ -131,6 +132,15 @@ def prepare(workload: Workload, compiled: bool = False) -> Trial | None:
         return [forward(*inputs)]
 
     return Trial(run, _to_numpy)
+
+
+def prepare_sparse(workload: Sparse, compiled: bool = False) -> Trial | None:
+    if compiled or not isinstance(workload, Product):
+        return None
+    data, indices, indptr, dense = (torch.from_numpy(x).clone() for x in workload.inputs)
+    matrix = torch.sparse_csr_tensor(indptr, indices, data, workload.shape)
+    operand = matrix.t() if workload.transposed else matrix
+    return Trial(lambda: [operand @ dense], _to_numpy)
 
 
 def _tensor(values: np.ndarray) -> torch.Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mxnet._gradient_probes import GradientProbes
 from mxnet.base import MXNetError, _as_list
 from mxnet.context import Context, usable
 from mxnet.ndarray import NDArray
@@ -21,6 +22,7 @@ from remx.operators.graph import Entry, GraphFunction, arguments_and_states, top
 from remx.operators.graph.node import output_name
 from remx.operators.graph.runner import weight_like
 from remx.operators.graph.simplify import merge_duplicates
+from remx.operators.sparse.arrays import assign, total
 from remx.runtime import Function
 from remx.runtime.seeds import next_key
 
@@ -71,6 +73,7 @@ class Executor:
                 entries = merge_duplicates(entries, specs)
             stable = weight_like(entries, self._variables)
             self._function = GraphFunction(entries, self._variables, stable)
+        self._function = self._function.for_storage_of(self._inputs)
         self._outputs: list[NDArray] | None = None
         self._ones: dict[Spec, NDArray] = {}
         self._monitor: _Monitored | None = None
@@ -94,7 +97,8 @@ class Executor:
             repeated = id(grad) in seen
             seen.add(id(grad))
             if repeated or request == "add":
-                (self._added_again if repeated else self._added).append((len(self._written), grad))
+                added = self._added_again if repeated or grad._pattern else self._added
+                added.append((len(self._written), grad))
             self._written.append(None if repeated or request == "add" else grad)
         self._wanted, self._gradient_ids = tuple(wanted) if seen else None, seen
 
@@ -113,7 +117,8 @@ class Executor:
         self._outputs = []
         for number, (spec, ctx) in enumerate(zip(specs, self._output_contexts)):
             output = reuse(spare[number], spec) if spare else None
-            self._outputs.append(zeros(spec, ctx) if output is None else output)
+            stype = self._function.storage.stypes.get(self._function.entries[number], "default")
+            self._outputs.append(zeros(spec, ctx, stype) if output is None else output)
         return self._outputs
 
     @cached_property
@@ -174,6 +179,9 @@ class Executor:
             self.forward(is_train)
         assert self._last is not None
         heads: list[Any] = self._heads(out_grads)
+        if self._monitor is not None and self._probes is not None:
+            for name, gradient in self._probes.read(heads, *self._last):
+                self._monitor.callback(name, gradient)
         function = self._function if self._monitor is None else self._monitor.function
         heads += [None] * (len(function.entries) - len(heads))
         if self._call is None:  # The pass was for inference, or was differentiated already.
@@ -189,7 +197,13 @@ class Executor:
             pairs = [x for number, grad in self._added for x in (grad, gradients[number])]
             _add_pairs.run(pairs, into=pairs[::2])
         for number, grad in self._added_again:
-            _add_pairs.run((grad, gradients[number]), into=(grad,))
+            assign(grad, total((grad, gradients[number])), owned=True)
+
+    @cached_property
+    def _probes(self) -> GradientProbes | None:
+        if self._function.is_dynamic or self._function.storage.stypes:
+            return None
+        return GradientProbes(self._symbol._entries, self._variables, self._inputs, self._ctx)
 
     def _forget_call(self) -> None:
         """A call that lived on would have every weight copied when the optimizer writes it."""
@@ -280,6 +294,8 @@ class Executor:
             change = f"{name!r} would change from {array.shape} to {spec.shape}"
             if not partial_shaping and name not in kwargs:
                 raise MXNetError(f"{change}; name it too, or pass partial_shaping=True")
+            if array._pattern:
+                return zeros(spec, array._device, array.stype)
             view = reuse(array, spec)
             if view is None and not allow_up_sizing:
                 raise MXNetError(f"{change}, which needs new memory; pass allow_up_sizing=True")
@@ -301,7 +317,8 @@ class Executor:
         """Have each forward pass call `callback(name, array)` for every output of every operator.
 
         With `monitor_all` it is called for their inputs too. Keeping all those values prevents
-        most fusion.
+        most fusion. The backward pass of a dense graph with fixed shapes calls it for the gradient
+        of every input of every operator.
         """
         self._forget_call()
         self._monitor = _Monitored(self._symbol._entries, self._function, callback, monitor_all)
@@ -342,7 +359,9 @@ class _Monitored:
         extra = dict.fromkeys(entry for _, entry in watched)
         positions = {entry: number for number, entry in enumerate(extra, len(entries))}
         self.watched = [(name.encode(), positions[entry]) for name, entry in watched]
-        self.function = GraphFunction([*entries, *extra], plain.input_variables, plain.stable)
+        self.function = GraphFunction(
+            [*entries, *extra], plain.input_variables, plain.stable, plain.stypes
+        )
         self.callback = callback
 
     def report(self, results: Sequence[NDArray]) -> None:
@@ -368,5 +387,7 @@ def _check_fits(name: str, value: Any, target: NDArray) -> None:
 def _store(value: NDArray | np.ndarray, target: NDArray) -> None:
     if isinstance(value, np.ndarray):
         target._assign(np.array(value, order="C"))
+    elif value._pattern and value is not target:
+        assign(target, value)
     elif value is not target:
         _copy.run((value,), into=(target,))

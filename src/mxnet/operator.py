@@ -12,16 +12,18 @@ import numpy as np
 
 from mxnet.autograd import pause
 from mxnet.context import Context, current_context
-from mxnet.ndarray import NDArray, full
+from mxnet.ndarray import NDArray, empty, full
 from remx.errors import MXNetError
 from remx.graph import Spec
 from remx.graph.dtypes import DType
 from remx.operators import OPERATORS, find
 from remx.operators.attributes import parse_dtype, type_name
-from remx.operators.custom import DEFINITIONS, Values
+from remx.operators.custom import DEFINITIONS, Values, definition
 from remx.operators.graph.inference import from_mxnet, to_mxnet
-from remx.operators.schema import REQUIRED
+from remx.operators.schema import REQUIRED, Attributes
 from remx.operators.solver import PartialShape
+from remx.operators.sparse.arrays import assign, converted, duplicate
+from remx.operators.sparse.dispatch import Method, Types, Work, rule
 from remx.runtime.array import copied
 
 Prop = TypeVar("Prop", bound=type)
@@ -306,3 +308,60 @@ class _Instance:
                 aux=_lent(results[len(heads) :]),
             )
             return [np.array(x) for x in gradients]
+
+
+def _blank(spec: Spec, stype: str) -> NDArray:
+    array = empty(spec.shape, dtype=spec.dtype, stype=stype)
+    array[:] = 0
+    return array
+
+
+class _SparseRun:
+    """One call of a CustomOp whose `infer_storage_type` asks for sparse arrays."""
+
+    def __init__(self, defined: _Definition, stypes: Sequence[Sequence[str]]) -> None:
+        self.defined, self.stypes = defined, stypes
+
+    def forward(self, work: Work, *inputs: NDArray) -> Arrays:
+        count, self.training = len(self.defined.arguments), work.training
+        self.op = self.defined.instantiate([x._spec for x in inputs], work.specs).op
+        lent = list(map(converted, map(duplicate, inputs), [*self.stypes[0], *self.stypes[2]]))
+        self.arguments, self.states = lent[:count], lent[count:]
+        self.outputs = list(map(_blank, work.specs, self.stypes[1]))
+        with _user_code(self.defined.name, "forward", self.training):
+            self.op.forward(
+                is_train=self.training,
+                req=["write"] * len(self.outputs),
+                in_data=self.arguments[:],
+                out_data=self.outputs[:],
+                aux=self.states[:],
+            )
+        for state, value in zip(inputs[count:], self.states):
+            assign(state, value)
+        return list(map(duplicate, self.outputs))
+
+    def backward(self, work: Work, wanted: tuple[bool, ...], head: Any, *_: NDArray) -> Arrays:
+        given = [head] if isinstance(head, NDArray) else head
+        heads = [_blank(spec, "default") if x is None else x for x, spec in zip(given, work.specs)]
+        groups = heads, self.arguments, self.outputs, self.arguments, self.states
+        with _user_code(self.defined.name, "backward", self.training):
+            stypes = self.defined.prop.infer_storage_type_backward(
+                *([x.stype for x in group] for group in groups)
+            )
+            lent = [list(map(converted, map(duplicate, xs), ts)) for xs, ts in zip(groups, stypes)]
+            lent[3] = [_blank(x._spec, x.stype) for x in lent[3]]
+            names = "out_grad", "in_data", "out_data", "in_grad", "aux"
+            self.op.backward(req=["write"] * len(self.arguments), **dict(zip(names, lent)))
+        gradients = lent[3] + [_blank(x._spec, x.stype) for x in self.states]
+        return list(itertools.compress(gradients, wanted))
+
+
+@rule("Custom")
+def _by_declared_storage(stypes: Types, attributes: Attributes) -> Method | None:
+    defined: Any = definition(attributes)
+    with _user_code(defined.name, "infer_storage_type"):
+        declared = defined.prop.infer_storage_type(list(stypes[: len(defined.arguments)]))
+    if {stype for group in declared for stype in group} <= {"default"}:
+        return None
+    run = _SparseRun(defined, declared)
+    return Method(tuple(declared[1]), run.forward, run.backward)

@@ -6,11 +6,13 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mxnet import autograd
 from mxnet import kvstore as kvs
 from mxnet import optimizer as opt
 from mxnet.context import Context
 from mxnet.gluon._parameter import Parameter
 from mxnet.gluon._parameter_dict import ParameterDict, Path
+from mxnet.ndarray import zeros
 from remx.files import atomic_write
 
 __all__ = ["Trainer"]
@@ -86,12 +88,35 @@ class Trainer:
                     f"Parameter '{param.name}' cannot be replaced while a distributed kvstore "
                     "updates it. Set it before the first step, or pass update_on_kvstore=False"
                 )
+            for other in self._params:
+                if other is not param:
+                    other._pull_all_rows()
             self._reset_kvstore()
+
+    def _row_sparse_pull(self, param: Parameter, out: Any, row_id: Any) -> None:
+        if self._params_to_init:
+            self._init_params()
+        self._kvstore.row_sparse_pull(self._param2idx[param.name], out=out, row_ids=row_id)
+
+    def _pull_all_rows(self, param: Parameter) -> None:
+        if self._kvstore is not None and param not in self._params_to_init:
+            self._kvstore.pull(self._param2idx[param.name], param._data, ignore_sparse=False)
 
     def _init_kvstore(self) -> None:
         store, on_store = self._kvstore_params["kvstore"], self._kvstore_params["update_on_kvstore"]
+        sparse_weights = any(param._stype != "default" for param in self._params)
+        if sparse_weights:  # The store keeps their rows, and hands out those that a batch needs.
+            if store is None or on_store is False:
+                raise ValueError("row_sparse parameters need a kvstore, and update_on_kvstore=True")
+            on_store = True
+        elif on_store is None and any(param._grad_stype != "default" for param in self._params):
+            on_store = False  # Pulling whole weights would cost more than the update.
         if isinstance(store, str):
-            needed = len(self._contexts) > 1 or store not in ("local", "device", "nccl")
+            needed = (
+                sparse_weights
+                or len(self._contexts) > 1
+                or store not in ("local", "device", "nccl")
+            )
             store = kvs.create(store) if needed else None
         if store is not None:
             capable = store.is_capable(kvs.KVStoreBase.OPTIMIZER)
@@ -121,7 +146,16 @@ class Trainer:
         waiting = set(self._params_to_init)
         for index, param in enumerate(self._params):
             if param in waiting and param._data is not None:
-                self._kvstore.broadcast(index, param._data[0], param._data)
+                if param._grad_stype == "default" or self._update_on_kvstore:
+                    self._kvstore.broadcast(index, param._data[0], param._data)
+                else:  # The store only ever holds the sum of its gradients.
+                    first, *others = param._data
+                    self._kvstore.init(
+                        index, zeros(first.shape, None, first.dtype, param._grad_stype)
+                    )
+                    with autograd.pause():
+                        for other in others:
+                            first.copyto(other)
         self._params_to_init = [param for param in self._params_to_init if param._data is None]
 
     @property
@@ -218,7 +252,7 @@ class Trainer:
     def _is_fresh(param: Parameter, ignore_stale_grad: bool) -> bool:
         if param._grad_req == "null" or (param._data is None and ignore_stale_grad):
             return False
-        stale = [x for x in param.list_data() if not x._fresh_grad]
+        stale = [x for x in param._check_and_get(param._data, list) if not x._fresh_grad]
         if not stale:
             return True
         if not ignore_stale_grad:

@@ -11,6 +11,7 @@ import numpy as np
 from mxnet import ndarray as nd
 from mxnet.io.base import DataDesc, DataIter
 from remx.errors import MXNetTypeError, MXNetValueError, ShapeError
+from remx.operators.sparse.selection import taken_rows
 
 _NO_ROWS = np.zeros(0, np.int64)
 
@@ -51,6 +52,9 @@ class NDArrayIter(DataIter):
         self.data, self.label = _named(data, data_name), _named(label, label_name)
         if not self.data:
             raise MXNetValueError("data holds no array")
+        has_csr = any(isinstance(x, nd.CSRNDArray) for _, x in self.data + self.label)
+        if has_csr and last_batch_handle != "discard":
+            raise NotImplementedError("csr arrays need last_batch_handle='discard', as in MXNet")
         lengths = {name: x.shape[0] for name, x in self.data + self.label}
         if len(set(lengths.values())) > 1:
             raise ShapeError(f"the arrays must have the same number of samples, not {lengths}")
@@ -143,6 +147,8 @@ def _source(name: str, values: Any) -> Any:
 
 
 def _select(source: Any, rows: np.ndarray) -> Any:
+    if isinstance(source, nd.CSRNDArray):
+        return taken_rows(source, rows)
     if isinstance(source, nd.NDArray):
         return type(source)._adopt(source._read().take(rows, 0), source._device)
     increasing, places = np.unique(rows, return_inverse=True)  # As h5py demands.

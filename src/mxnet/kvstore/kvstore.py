@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from itertools import cycle
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,6 +16,8 @@ from mxnet.ndarray import NDArray
 from mxnet.optimizer import Optimizer, Updater, get_updater
 from remx.errors import MXNetError, MXNetTypeError, MXNetValueError, ShapeError
 from remx.files import atomic_write
+from remx.operators.sparse.arrays import assign
+from remx.operators.sparse.selection import distinct_rows, retained
 from remx.primitives import Tensor
 from remx.runtime import Function
 
@@ -107,16 +110,40 @@ class KVStore(KVStoreBase):
     def pull(
         self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True
     ) -> None:
-        """Copy each key's value to its arrays in `out`."""
+        """Copy each key's value to its arrays in `out`; to sparse ones unless `ignore_sparse`."""
         with autograd.pause():
             for each, targets in self._matched(key, out).items():
                 for target in targets:
-                    self._values[each].copyto(target)
+                    if not (ignore_sparse and target._pattern):
+                        self._values[each].copyto(target)
+
+    def row_sparse_pull(
+        self, key: Any, out: Any = None, priority: int = 0, row_ids: Any = None
+    ) -> None:
+        """Give each row_sparse array in `out` just some rows of its key's value.
+
+        `row_ids` is arranged like `out`, or is one array for all. Ids may repeat, in any order.
+        """
+        groups = self._matched(key, out)
+        if isinstance(row_ids, list | tuple) and len(row_ids) == 1:
+            row_ids = row_ids[0] if isinstance(row_ids[0], NDArray) else row_ids
+        wanted = (
+            {each: [row_ids] for each in groups}
+            if isinstance(row_ids, NDArray)
+            else self._grouped(key, row_ids)
+        )
+        for each, targets in groups.items():
+            stored = self._values[each]
+            rows = [distinct_rows(ids, len(stored)) for ids in wanted[each]]
+            if len(rows) not in (1, len(targets)) or {x.stype for x in targets} != {"row_sparse"}:
+                raise MXNetValueError(f"key {each!r} needs row_sparse arrays, and row_ids for each")
+            for target, chosen in zip(targets, cycle(rows)):
+                assign(target, retained(stored, chosen), owned=True)
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         """`push`, then `pull` into `out`, or else back into `value`."""
         self.push(key, value, priority)
-        self.pull(key, value if out is None else out, priority)
+        self.pull(key, value if out is None else out, priority, self._updater is not None)
 
     def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
         """`init`, then `pull`."""
@@ -141,7 +168,7 @@ class KVStore(KVStoreBase):
         self._threshold = threshold
 
     def _compressed(self, key: Key, grads: list[NDArray]) -> list[NDArray]:
-        if self._threshold is None:
+        if self._threshold is None or grads[0]._pattern:
             return grads
         sent = []
         for sender, grad in enumerate(grads):

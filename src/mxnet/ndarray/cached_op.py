@@ -28,7 +28,7 @@ class CachedOp:
             if not isinstance(x, NDArray):
                 raise MXNetTypeError(f"a CachedOp takes NDArrays, not {type(x).__name__}")
         device = args[0]._device._results if args else usable()
-        results = self._function(args, (), into, NDArray, device)
+        results = self._function.for_storage_of(args)(args, (), into, NDArray, device)
         if out is not None:
             return out
         return results[0] if len(results) == 1 else results

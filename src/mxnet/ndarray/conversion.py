@@ -10,7 +10,7 @@ import numpy as np
 from mxnet.context import Context, usable
 from mxnet.ndarray.dispatch import apply, check_overwritable, placed
 from mxnet.ndarray.shortcuts import SMALL
-from remx.errors import MXNetError, MXNetTypeError, MXNetValueError, ShapeError
+from remx.errors import MXNetTypeError, MXNetValueError, ShapeError
 from remx.graph.dtypes import FLOAT32, DType, convert
 from remx.operators.attributes import parse_dtype
 from remx.operators.sparse.pattern import STORAGE_TYPES

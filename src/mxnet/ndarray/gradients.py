@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from mxnet.ndarray.conversion import check_dense
+from mxnet.ndarray.conversion import checked_stype
 from remx.errors import MXNetTypeError, MXNetValueError, ShapeError
 from remx.memory import allocate
+from remx.operators.sparse.arrays import sparse_zeros, storage_of
 from remx.runtime import CONSTANT, Array, Variable, backward
 
 
@@ -28,9 +29,11 @@ class Gradients(Array):
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Have `backward` write this array's gradient to `grad`, or with 'add' add it there.
 
-        The array is cut off from whatever it was computed from.
+        The array is cut off from whatever it was computed from. `stype` defaults to its own.
         """
-        check_dense(stype)
+        stype = storage_of(self) if stype is None else checked_stype(stype)
+        if stype != "default":
+            return mark_variable(self, sparse_zeros(stype, self._spec, self._device), grad_req)
         zeros = allocate(*self._spec)
         zeros.fill(0)
         mark_variable(self, self._adopt(zeros, self._device), grad_req)

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from mxnet.ndarray.conversion import check_dense, checked_dtype
+from mxnet.ndarray.conversion import checked_dtype
 from remx.errors import MXNetError, MXNetValueError
+from remx.operators.sparse.arrays import sparse
+from remx.operators.sparse.pattern import Pattern
 from remx.runtime import MODE, Array
 from remx.runtime.array import copied
 
@@ -23,19 +25,26 @@ def to_stored(array: Array) -> StoredArray:
     from remx.formats.stored import StoredArray
 
     device, shape = array._device, array._spec.shape
+    place = device.device_typeid, device.device_id
+    if array._pattern:
+        pattern, values = array._parts()  # type: ignore[attr-defined]
+        return StoredArray(values, shape, pattern.stype, pattern.indices, pattern.indptr, place)
     return StoredArray(
         array._read(),
         shape,
-        device=(device.device_typeid, device.device_id),
+        device=place,
         numpy_shape=MODE.numpy_shape or not shape,  # Only NumPy's conventions can say "0-d".
     )
 
 
 def from_stored(kind: type[A], stored: StoredArray) -> A:
     """The array of a file. It is on cpu(0), wherever it was saved from."""
-    check_dense(stored.stype)
     values = np.empty(0, np.float32) if stored.values is None else stored.values
-    return kind._adopt(np.require(values, requirements=["C", "W"]))
+    values = np.require(values, requirements=["C", "W"])
+    if stored.indices is None:
+        return kind._adopt(values)
+    indptr = None if stored.indptr is None else stored.indptr.astype(np.int64)
+    return sparse(Pattern(stored.shape, stored.indices.astype(np.int64), indptr, False), values)
 
 
 def borrowed(kind: type[A], data: np.ndarray) -> A:

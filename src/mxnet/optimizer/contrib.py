@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from mxnet.ndarray import NDArray
+from mxnet.ndarray import NDArray, zeros
 from mxnet.optimizer.base import Index, register
 from mxnet.optimizer.fused import FusedOptimizer, zeros_like
 from remx.errors import ShapeError
@@ -19,6 +19,7 @@ class GroupAdaGrad(FusedOptimizer):
     """AdaGrad with one rate for each row of a matrix, for embeddings. It has no weight decay."""
 
     _rule = staticmethod(rules.group_adagrad)
+    lazy_update = True
 
     def __init__(self, eps: float = 1e-5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -27,7 +28,7 @@ class GroupAdaGrad(FusedOptimizer):
     def create_state(self, index: Any, weight: NDArray) -> Any:
         if weight.ndim != 2:
             raise ShapeError(f"GroupAdaGrad updates matrices; this weight has shape {weight.shape}")
-        return zeros_like(weight[:, :1], wide=True)
+        return zeros_like(zeros((len(weight), 1), weight.context, weight.dtype), wide=True)
 
     def _shared_settings(self) -> dict[str, Any]:
         return super()._shared_settings() | {"epsilon": self.float_stable_eps}

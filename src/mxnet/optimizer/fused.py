@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from typing import Any, ClassVar
+
+import numpy as np
 
 import remx.primitives as P
 from mxnet import ndarray as nd
 from mxnet.ndarray import NDArray
 from mxnet.optimizer.base import Index, Optimizer, is_half
+from remx.operators.sparse.arrays import sparse, zeros
+from remx.operators.sparse.updates import can_be_lazy, update_rows
 from remx.operators.updates import rules
 from remx.primitives import Tensor
 from remx.runtime import Function
@@ -23,7 +27,23 @@ def is_replaced(method: Any, original: Any) -> bool:
 def zeros_like(weight: NDArray, *, wide: bool = False) -> NDArray:
     """A fresh state. Sums of squares are `wide`: they would overflow or vanish in 16 bits."""
     dtype = "float32" if wide and is_half(weight) else weight.dtype
+    if weight.stype == "row_sparse":
+        pattern = weight._parts()[0]
+        return sparse(pattern, zeros(pattern.values_shape, np.dtype(dtype)), weight.context)
     return nd.zeros(weight.shape, weight.context, dtype=dtype)
+
+
+def _leaves(state: Any) -> list[NDArray]:
+    if isinstance(state, list | tuple):
+        return [array for part in state for array in _leaves(part)]
+    return [] if state is None else [state]
+
+
+def _refilled(state: Any, arrays: Iterator[NDArray]) -> Any:
+    """A state of the same structure, with other arrays."""
+    if isinstance(state, list | tuple):
+        return [_refilled(part, arrays) for part in state]
+    return None if state is None else next(arrays)
 
 
 @lru_cache(maxsize=256)
@@ -65,6 +85,7 @@ class FusedOptimizer(Optimizer):
     _rule: Any
     _settings: ClassVar[tuple[str, ...]] = ()  # The attributes that the rule reads.
     _counts_steps: ClassVar[bool] = False  # Whether it also reads `t`.
+    lazy_update = False  # Whether a row_sparse gradient changes only the rows that it holds.
 
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         """Change `weight` and `state` in place. The arguments may also be lists of equal length."""
@@ -117,7 +138,37 @@ class FusedOptimizer(Optimizer):
         if not len(indices) == len(weights) == len(grads) == len(states):
             raise ValueError("there must be as many weights, gradients and states as indices")
         if indices:
-            self._run(self._own_settings(indices), weights, grads, states, mixed)
+            own = self._own_settings(indices)
+            if self.lazy_update and any([grad._pattern for grad in grads]):  # noqa: C419
+                self._run_lazily(own, weights, grads, states, mixed)
+            else:
+                self._run(own, weights, grads, states, mixed)
+
+    def _run_lazily(
+        self,
+        own: dict[str, Sequence[float]],
+        weights: Sequence[NDArray],
+        grads: Sequence[NDArray],
+        states: Sequence[Any],
+        mixed: bool,
+    ) -> None:
+        """Each row_sparse gradient makes a step on its rows, and the others one step together."""
+
+        def on_rows(number: int, grad: NDArray, weight: NDArray, *rows: NDArray) -> None:
+            settings = {name: values[number : number + 1] for name, values in own.items()}
+            self._run(settings, [weight], [grad], [_refilled(states[number], iter(rows))], mixed)
+
+        whole = []
+        for number, grad in enumerate(grads):
+            arrays = [weights[number], *_leaves(states[number])]
+            if can_be_lazy(grad, arrays):
+                update_rows(grad, arrays, partial(on_rows, number))
+            else:
+                whole.append(number)
+        if whole:
+            weights, grads, states = ([xs[n] for n in whole] for xs in (weights, grads, states))
+            settings = {name: [values[n] for n in whole] for name, values in own.items()}
+            self._run({**settings}, weights, grads, states, mixed)
 
     def _run(
         self,

@@ -381,6 +381,7 @@ class Ftrl(FusedOptimizer):
     """
 
     _rule = staticmethod(rules.ftrl)
+    lazy_update = True
     _settings = ("lamda1", "beta")
 
     def __init__(
@@ -402,6 +403,7 @@ class AdaGrad(FusedOptimizer):
     """Divides `g` by the root of `eps` plus the sum of its squares so far (Duchi et al., 2011)."""
 
     _rule = staticmethod(rules.adagrad)
+    lazy_update = True
 
     def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
         super().__init__(**kwargs)

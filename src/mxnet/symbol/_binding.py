@@ -9,6 +9,7 @@ import numpy as np
 
 from mxnet.context import Context, usable
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.conversion import checked_stype
 from mxnet.symbol._inference import given_dtype, given_shape, listing
 from remx.errors import MXNetError, MXNetTypeError, MXNetValueError, ShapeError
 from remx.graph import Spec
@@ -22,12 +23,17 @@ from remx.operators.graph import (
     topological_order,
 )
 from remx.operators.graph.inference import is_known, to_mxnet
+from remx.operators.sparse.arrays import sparse_zeros, storage_of
+from remx.operators.sparse.inference import infer_gradient_storage, infer_storage
+from remx.operators.sparse.pattern import DENSE, STORAGE_TYPES
 
 if TYPE_CHECKING:
     from mxnet.executor import Executor
 
 _REQUESTS = ("null", "write", "add")
-_DENSE = ("default", "undefined", "0", "-1")
+_STORAGE_NAMES = {"undefined": DENSE, "-1": DENSE} | {
+    str(n): x for n, x in enumerate(STORAGE_TYPES)
+}
 
 
 def arrays_for(role: str, given: Any, names: Sequence[str], optional: bool = False) -> list[Any]:
@@ -101,13 +107,20 @@ def infer_specs(
     return [Spec(found[x][0] or (), types[x][0]) for x in inputs]
 
 
-def require_dense(inputs: Sequence[OperatorNode], stypes: Mapping[str, str]) -> None:
-    for x in inputs:
-        if stypes.get(x.name, x.attrs.get("__storage_type__", "0")) not in _DENSE:
-            raise MXNetError(f"{x.name!r} is sparse, and sparse storage is not supported yet")
+def storage_types(
+    entries: Sequence[Entry], inputs: Sequence[OperatorNode], given: Mapping[str, str]
+) -> tuple[dict[OperatorNode, str], dict[OperatorNode, str]]:
+    """The storage type of each input, and of its gradient."""
+    declared = {x: given.get(x.name, x.attrs.get("__storage_type__", DENSE)) for x in inputs}
+    stypes = {x: checked_stype(_STORAGE_NAMES.get(name, name)) for x, name in declared.items()}
+    order = topological_order(entries)
+    gradients = infer_gradient_storage(order, entries, infer_storage(order, stypes))
+    return stypes, {x: gradients[x, 0] for x in inputs}
 
 
-def zeros(spec: Spec, ctx: Context) -> NDArray:
+def zeros(spec: Spec, ctx: Context, stype: str = DENSE) -> NDArray:
+    if stype != DENSE:
+        return sparse_zeros(stype, spec, ctx)
     data = allocate(spec.shape, spec.dtype)
     data.fill(0)
     return NDArray._adopt(data, ctx)
@@ -117,7 +130,7 @@ def reuse(array: NDArray | None, spec: Spec) -> NDArray | None:
     """An array of `spec` over the start of the memory of `array`, if there is room in it."""
     if array is None or array._spec == spec:
         return array
-    if array._spec.dtype != spec.dtype or array._spec.size < spec.size:
+    if array._pattern or array._spec.dtype != spec.dtype or array._spec.size < spec.size:
         return None
     return array._view(np.ravel(array._data)[: spec.size].reshape(spec.shape))
 
@@ -134,31 +147,31 @@ class Allocator:
         self.shared_exec, self.buffer = shared_exec, buffer
         self.shared_names = set(shared_names or ())
 
-    def argument(self, name: str, spec: Spec, ctx: Context) -> NDArray:
+    def argument(self, name: str, spec: Spec, ctx: Context, stype: str) -> NDArray:
         if name in self.shared_names:
-            return self._parameter(name, spec, ctx, "arg_dict")
-        return self._buffered(name, spec, ctx)
+            return self._parameter(name, spec, ctx, stype, "arg_dict")
+        return self._buffered(name, spec, ctx, stype)
 
-    def gradient(self, name: str, spec: Spec, ctx: Context) -> NDArray:
+    def gradient(self, name: str, spec: Spec, ctx: Context, stype: str) -> NDArray:
         if name in self.shared_names:
-            return self._parameter(name, spec, ctx, "grad_dict")
-        return self._buffered(f"grad of {name}", spec, ctx)
+            return self._parameter(name, spec, ctx, stype, "grad_dict")
+        return self._buffered(f"grad of {name}", spec, ctx, stype)
 
-    def state(self, name: str, spec: Spec, ctx: Context) -> NDArray:
-        return self._parameter(name, spec, ctx, "aux_dict")
+    def state(self, name: str, spec: Spec, ctx: Context, stype: str) -> NDArray:
+        return self._parameter(name, spec, ctx, stype, "aux_dict")
 
-    def _parameter(self, name: str, spec: Spec, ctx: Context, table: str) -> NDArray:
+    def _parameter(self, name: str, spec: Spec, ctx: Context, stype: str, table: str) -> NDArray:
         array = getattr(self.shared_exec, table).get(name) if self.shared_exec else None
         if array is None:
-            return zeros(spec, ctx)
+            return zeros(spec, ctx, stype)
         if array._spec != spec:
             raise ShapeError(f"{name!r} is {array._spec} in shared_exec, but must be {spec} here")
         return array
 
-    def _buffered(self, key: str, spec: Spec, ctx: Context) -> NDArray:
+    def _buffered(self, key: str, spec: Spec, ctx: Context, stype: str) -> NDArray:
         if self.buffer is None:
-            return zeros(spec, ctx)
+            return zeros(spec, ctx, stype)
         array = reuse(self.buffer.get(key), spec)
-        if array is None:
-            array = self.buffer[key] = zeros(spec, ctx)
+        if array is None or storage_of(array) != stype:
+            array = self.buffer[key] = zeros(spec, ctx, stype)
         return array

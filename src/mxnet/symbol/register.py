@@ -21,7 +21,8 @@ def make_function(operator: Operator, alias: str) -> Callable[..., Symbol]:
     hint = next((name for _, name in public_names(alias)), alias).lower()
 
     def function(*args: Any, name: str | None = None, attr: Any = None, **kwargs: Any) -> Symbol:
-        if kwargs.pop("out", None) is not None:
+        out = kwargs.pop("out", None)  # Naming an input only hints that its memory can be reused.
+        if out is not None and not any(out is x for x in (*args, *kwargs.values())):
             raise MXNetTypeError(f"{operator.name}: a symbol cannot be written to `out`")
         inputs, named, attributes = split_arguments(operator, args, kwargs, _is_symbol)
         with operator.blame():

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from remx.operators.registry import Operator
+from remx.operators.sparse.dispatch import SparseFunction, is_source
 from remx.primitives import Tensor
 from remx.runtime import Array, Function
 from remx.runtime.caches import remember
@@ -64,7 +66,19 @@ def invoke(
         with operator.blame():
             measured = operator.measured([x._read() for x in arrays], function.origin[1])
         function = _function(operator, {**given, **measured}, names)
+    for x in arrays:
+        if x._pattern:
+            return _by_rule(function)(arrays, scalars, into, kind, device)
     return function(arrays, scalars, into, kind, device)
+
+
+@lru_cache(maxsize=_MOST_FUNCTIONS)
+def _by_rule(function: Function) -> Function:
+    """The form of an operator's function that handles sparse arrays."""
+    if isinstance(function, SparseFunction):
+        return function
+    operator, attributes, names = function.origin
+    return SparseFunction(function, operator, partial(with_scalars, attributes, names))
 
 
 def _are_numbers(values: Sequence[Any]) -> bool:
@@ -106,4 +120,5 @@ def _function(operator: Operator, given: Mapping[str, Any], run_time: list[str])
                 tensors[:split], with_scalars(attributes, run_time, tensors[split:])
             )
 
-    return Function(body, lazy=True, origin=(operator, attributes, run_time))
+    function = Function(body, lazy=True, origin=(operator, attributes, run_time))
+    return _by_rule(function) if is_source(operator, attributes) else function

@@ -110,6 +110,7 @@ class Array:
     _spec: Spec
     _device: Any = None
     _storage: Storage | None = None
+    _pattern: Any = None  # Which elements it stores, if it is sparse.
     _source: Any = None  # Its place on the tape: a step and the number of that step's output.
 
     @classmethod

@@ -75,7 +75,7 @@ class Call(Step):
         ]
         buffers = None
         if executable.overwritable is not None:
-            buffers = [None if target is None else target._write() for target in into]
+            buffers = [None if x is None or x._pattern else x._write() for x in into]
         failure = None
         if self.failure is not None or pending_failures:
             failure = self.failure or inherited_failure(heads)
@@ -95,7 +95,7 @@ class Call(Step):
         for number, (data, target) in enumerate(zip(results, into)):
             if target is None:
                 target = kind._adopt(data, device)
-            elif data is not target._data:
+            elif target._pattern or data is not target._data:
                 target._assign(data)
             if failure is not None:
                 target._own_storage().failure = failure

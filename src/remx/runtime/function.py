@@ -243,7 +243,7 @@ class Function:
 
 
 def _exposed(arrays: Sequence[Array]) -> bool:
-    return any(x._storage is not None and x._storage.exposed for x in arrays)
+    return any(x._pattern or (x._storage is not None and x._storage.exposed) for x in arrays)
 
 
 def _targets(
@@ -270,7 +270,7 @@ def _claim(
         return None
     buffers: list[Any] = []
     for target, spec, harmless in zip(targets, variant.results, variant.executable.overwritable):
-        if target is None or target._spec != spec:
+        if target is None or target._spec != spec or target._pattern:
             buffers.append(None)
             continue
         number = readers.get(id(target._storage or target))
@@ -285,7 +285,7 @@ def _deliver(
     """Move results to their targets. After a failure the targets keep their values."""
     for number, (output, target) in enumerate(zip(outputs, targets)):
         if target is not None:
-            if output._data is not target._data and not failed:
+            if (target._pattern or output._data is not target._data) and not failed:
                 # The backward pass may read the result, so it must not be handed over.
                 target._assign(
                     copied(output._data) if recorded and output._storage else output._data

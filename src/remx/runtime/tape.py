@@ -19,6 +19,13 @@ _copy = Function(lambda x: (x,))
 _cast_like = Function(lambda x, model: (x.astype(model.dtype),))
 
 
+def summed(total: Any, term: Array) -> Array:
+    """The sum of two gradients. That of two sparse ones is sparse, unless it is recorded."""
+    if total._pattern and not MODE.recording:
+        return total._plus(term)
+    return _add((total, term))[0]
+
+
 def backward(
     outputs: Sequence[Array],
     heads: Sequence[Array | None],
@@ -143,7 +150,7 @@ class _Walk:
 
     def _accumulate(self, source: tuple[Step, int], gradient: Array) -> None:
         total = self.totals.get(source)
-        self.totals[source] = gradient if total is None else _add((total, gradient))[0]
+        self.totals[source] = gradient if total is None else summed(total, gradient)
 
     def total(self, x: Array) -> Array:
         total = self.totals.get(x._source)
@@ -153,7 +160,9 @@ class _Walk:
         for (variable, _), total in self.totals.items():
             if isinstance(variable, Variable):
                 variable.fresh, grad = True, variable.grad
-                if variable.accumulate:
+                if grad._pattern and total is not grad and not self.recorded:
+                    grad._take(summed(grad, total) if variable.accumulate else total)  # type: ignore[attr-defined]
+                elif variable.accumulate:
                     _add((grad, total), into=(grad,))
                 elif total is not grad:
                     _copy((total,), into=(grad,))

@@ -1,4 +1,4 @@
-"""Running a graph in pieces, around the operators whose shapes depend on values."""
+"""Running a graph in pieces, around the operators whose shapes depend on values or are sparse."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from remx.operators.graph.node import Entry, OperatorNode, topological_order
+from remx.operators.sparse.arrays import sparse_zeros, total
+from remx.operators.sparse.dispatch import COPIES, SparseFunction
+from remx.operators.sparse.inference import GraphStorage
 from remx.primitives import Tensor
 from remx.runtime import MODE, Array, Function
 from remx.runtime.caches import remember
@@ -15,7 +18,6 @@ from remx.runtime.call import Call
 
 _MOST_MEASURES = 256
 _PIECE_STRIDE = 0x9E3779B97F4A7C15  # Odd, so each piece of a call has a random key of its own.
-_add = Function(lambda a, b: (a + b,))
 _copy = Function(lambda *tensors: tensors)
 
 
@@ -50,8 +52,23 @@ class _Measured:
         return function or remember(self.functions, key, Function(body), _MOST_MEASURES)
 
 
+def _by_rule(node: OperatorNode) -> Callable[[Sequence[Array]], Function]:
+    """The function of one node that meets or makes sparse arrays."""
+    operator, attributes = node.operator, node.attributes
+    assert operator is not None
+    if operator.is_dynamic:
+        return _Measured(node)
+
+    def body(*tensors: Tensor) -> Sequence[Tensor]:
+        with operator.blame(node.name):
+            return operator.apply(tensors, attributes)
+
+    function = SparseFunction(Function(body), operator, lambda _: attributes)
+    return lambda _: function
+
+
 class Pieces:
-    """Static stretches of a graph, each one function, with the dynamic nodes between them."""
+    """Static stretches of a graph, each one function, with dynamic and sparse nodes between."""
 
     def __init__(
         self,
@@ -59,11 +76,12 @@ class Pieces:
         input_variables: Sequence[OperatorNode],
         stable: Collection[int],
         make_function: Callable[..., Function],
+        storage: GraphStorage,
     ) -> None:
         self.entries, self.inputs = entries, [(x, 0) for x in input_variables]
         self.stable = {self.inputs[number] for number in stable}
         self.make_function = make_function
-        stages = _stages(entries)
+        stages = _stages(entries, storage.methods)
         leaving = set(entries)
         members: dict[int, list[OperatorNode]] = {}
         for node, stage in stages.items():
@@ -72,12 +90,13 @@ class Pieces:
         self.pieces: list[_Piece] = []
         for stage, nodes in sorted(members.items()):
             if stage % 2:
-                self.pieces += [_Piece(x.inputs, x.outputs(), _Measured(x)) for x in nodes]
+                self.pieces += [_Piece(x.inputs, x.outputs(), _by_rule(x)) for x in nodes]
             else:
                 outputs = [entry for x in nodes for entry in x.outputs() if entry in leaving]
                 self.pieces.append(self._static_piece(nodes, outputs))
         # This one gives every result memory of its own, or writes it where the caller wants it.
-        self.pieces.append(_Piece(list(entries), [], lambda _: _copy))
+        copy = COPIES if storage.stypes or storage.methods else _copy
+        self.pieces.append(_Piece(list(entries), [], lambda _: copy))
 
     def _static_piece(self, nodes: list[OperatorNode], outputs: list[Entry]) -> _Piece:
         inside: dict[Entry, Entry] = {}
@@ -123,6 +142,7 @@ class Pieces:
         learning: bool = False,
         wanted: tuple[bool, ...] | None = None,
         key: np.ndarray | None = None,
+        later: bool = False,
     ) -> tuple[list[Any], PiecewiseCall | None]:
         """As `Function.run`."""
         kind = kind or type(arrays[0])
@@ -174,26 +194,32 @@ class PiecewiseCall:
             if all(head is None for head in given):
                 continue
             for entry, term in zip(sources, call.pull_back(given, [None] * len(sources), kind)):
-                totals[entry] = _add.run((totals[entry], term))[0][0] if entry in totals else term
+                totals[entry] = total((totals[entry], term)) if entry in totals else term
         gradients = [
-            totals[entry] if entry in totals else kind._adopt(np.zeros(*x._spec), x._device)
-            for entry, x in self.roots.items()
+            totals[entry] if entry in totals else _zeros_like(x if target is None else target, kind)
+            for (entry, x), target in zip(self.roots.items(), into)
         ]
-        return _copy.run(gradients, into=into, kind=kind)[0]
+        return COPIES.run(gradients, into=into, kind=kind)[0]
 
     def release(self) -> None:
         for call, _, _ in self.calls:
             call.release()
 
 
-def _stages(entries: Sequence[Entry]) -> dict[OperatorNode, int]:
-    """When each operator runs: at an odd stage if it is dynamic, or else at an even one."""
+def _zeros_like(x: Array, kind: type[Array]) -> Array:
+    if x._pattern:
+        return sparse_zeros(x._pattern.stype, x._spec, x._device)
+    return kind._adopt(np.zeros(*x._spec), x._device)
+
+
+def _stages(entries: Sequence[Entry], sparse: Collection[OperatorNode]) -> dict[OperatorNode, int]:
+    """When each operator runs: at an odd stage if it is dynamic or sparse, else an even one."""
     stages: dict[OperatorNode, int] = {}
     for node in topological_order(entries):
         if node.operator is not None:
             latest = max((stages.get(source, 0) for source, _ in node.inputs), default=0)
             ready = latest + latest % 2
-            stages[node] = ready + node.operator.is_dynamic
+            stages[node] = ready + (node.operator.is_dynamic or node in sparse)
     # A creation operator waits for its first user, from which it may have to learn its shape.
     first_use: dict[OperatorNode, int] = {}
     for node, stage in stages.items():

@@ -12,8 +12,10 @@ from remx.graph.node import topological_order as primitive_order
 from remx.operators.graph.expand import expand
 from remx.operators.graph.node import Entry, OperatorNode, topological_order
 from remx.operators.graph.pieces import Pieces
+from remx.operators.sparse.arrays import storage_of
+from remx.operators.sparse.inference import infer_storage
 from remx.primitives import Tensor
-from remx.runtime import MODE, Function
+from remx.runtime import MODE, Array, Function
 from remx.runtime.tracing import Setting, trace
 
 _WEIGHT_SLOTS = frozenset({"weight", "bias", "gamma", "beta", "parameters"})
@@ -23,7 +25,8 @@ class GraphFunction(Function):
     """A `Function` from an array for each of `input_variables` to the arrays of `entries`.
 
     A graph with operators whose shapes depend on values `is_dynamic`: it runs in compiled pieces
-    around them, and has no `result_specs`.
+    around them, and has no `result_specs`. It runs in pieces around sparse operators too. `stypes`
+    has the storage type of each input, or nothing if all are dense.
     """
 
     def __init__(
@@ -31,6 +34,7 @@ class GraphFunction(Function):
         entries: Iterable[Entry],
         input_variables: Iterable[OperatorNode],
         stable: Iterable[int] = (),
+        stypes: Sequence[str] = (),
     ) -> None:
         self.entries, self.input_variables = tuple(entries), tuple(input_variables)
         super().__init__(partial(_body, self.entries, self.input_variables), stable=stable)
@@ -38,14 +42,31 @@ class GraphFunction(Function):
         if missing := [x.name for x in order if x.operator is None and x not in given]:
             raise MXNetError(f"the graph also needs the variables {missing}")
         self.is_dynamic = any(node.operator and node.operator.is_dynamic for node in order)
-        if self.is_dynamic:
+        self.stypes, self.storage = (
+            stypes,
+            infer_storage(order, dict(zip(self.input_variables, stypes))),
+        )
+        self._by_stypes: dict[tuple[str, ...], GraphFunction] = {}
+        if self.is_dynamic or self.storage.methods or self.storage.stypes:
             # Set on the instance, so that a static graph pays for no further Python call.
-            pieces = Pieces(self.entries, self.input_variables, self.stable, GraphFunction)
+            pieces = Pieces(
+                self.entries, self.input_variables, self.stable, GraphFunction, self.storage
+            )
             self.__dict__.update(run=pieces.run, _record=pieces.record)
 
     def __reduce__(self) -> tuple[Any, ...]:
         order = topological_order(self.entries)
-        return _restore, (order, self.entries, self.input_variables, self.stable)
+        return _restore, (order, self.entries, self.input_variables, self.stable, self.stypes)
+
+    def for_storage_of(self, arrays: Sequence[Array]) -> GraphFunction:
+        """The same graph, for inputs with the storage types of these."""
+        if not (self.stypes or any(x._pattern for x in arrays)):
+            return self
+        stypes = tuple(map(storage_of, arrays))
+        if stypes != self.stypes and stypes not in self._by_stypes:
+            arguments = self.entries, self.input_variables, self.stable, stypes
+            self._by_stypes[stypes] = GraphFunction(*arguments)
+        return self._by_stypes.get(stypes, self)
 
     def kept_bytes(self, specs: Sequence[Spec], wanted: tuple[bool, ...] | None) -> int:
         """The size of the outputs, and of the forward values that the gradients read."""

@@ -10,7 +10,7 @@ from remx.operators.attributes import Count, Scalar
 from remx.operators.registry import operator
 from remx.operators.schema import Indices
 from remx.operators.solver import Shapes, Solver, same_shape
-from remx.operators.tensor.classic import DTypes, refuse_sparse, with_sparse
+from remx.operators.tensor.classic import DTypes, with_sparse
 from remx.primitives import Tensor
 
 
@@ -32,7 +32,6 @@ def identity_like(lhs: Tensor, rhs: Tensor) -> Tensor:
 @operator(*with_sparse("cast_storage"), constraints=same_shape)
 def cast_storage(data: Tensor, *, stype: Literal["csr", "default", "row_sparse"]) -> Tensor:
     """Give the same values in the storage type `stype`."""
-    refuse_sparse(stype)
     return data
 
 

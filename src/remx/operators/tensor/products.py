@@ -26,7 +26,6 @@ def dot(
 
     `transpose_a` uses the first axis of `lhs` instead, and `transpose_b` the last of `rhs`.
     """
-    refuse_sparse(forward_stype)
     left = P.move_axis(lhs, 0, -1) if transpose_a else lhs
     right = P.move_axis(rhs, -1, 0) if transpose_b else rhs
     return reduced(P.contract(left, right))
