@@ -113,7 +113,6 @@ CASES = {
     "records enlarged": (1, lambda: first(records((3, 15, 1)))),
     "records rotated": (1, lambda: first(records(rotate=30))),
     "records scaled": (1, lambda: first(records(min_random_scale=0.5, max_random_scale=0.5))),
-    "records stretched": (1, lambda: first(records(min_aspect_ratio=2, max_aspect_ratio=2))),
     "records cropped": (1, lambda: first(records(min_crop_size=8, max_crop_size=8))),
     "records less a mean image": (1e-4, lambda: first(records(mean_img="mean.bin"))),
     "passes over records": (0, lambda: passes(records(batch_size=3))),

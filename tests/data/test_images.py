@@ -9,6 +9,7 @@ import pytest
 from data.pipelines import T, first, picture, png, records, scenes, whole
 
 import mxnet as mx
+from benchmarks.data import main as benchmark
 from mxnet.gluon.data import DataLoader, vision
 
 EVERYTHING = {
@@ -49,6 +50,12 @@ def test_dtypes(dtype):
     data = first(records(dtype=dtype, mean_g=200))[0].asnumpy()
     assert data.dtype == dtype
     assert (data == first(records(mean_g=200))[0].asnumpy()).all()
+
+
+def test_the_aspect_ratio_is_width_over_height():
+    _, green, blue = first(records(min_aspect_ratio=2, max_aspect_ratio=2))[0].asnumpy()[0]
+    across, down = np.diff(blue[0]).mean() / 15, np.diff(green[:, 0]).mean() / 20
+    assert down / across == pytest.approx(2, abs=0.1)
 
 
 def test_bad_arguments_and_images_are_named():
@@ -131,6 +138,13 @@ def test_workers_give_the_batches_of_the_main_process(threads):
     for batch, expected in zip(loaded, DataLoader(dataset, 2), strict=True):
         for ours, theirs in zip(batch, expected, strict=True):
             np.testing.assert_array_equal(ours.asnumpy(), theirs.asnumpy(), strict=True)
+
+
+def test_the_benchmark_runs(capsys, monkeypatch):
+    monkeypatch.setattr("benchmarks.contestants._confine", lambda threads: 1)
+    sizes = ["--images", "4", "--side", "16", "--batch-size", "2", "--passes", "1"]
+    benchmark([*sizes, "--pipelines", "records-train", "loader-train", "--peers"])
+    assert capsys.readouterr().out.count("1.00x") == 2
 
 
 def described(name):

@@ -11,7 +11,7 @@ import numpy as np
 
 from mxnet.image.augmenters import statistics
 from mxnet.image.detection_augmenters import CreateDetAugmenter
-from mxnet.image.iterator import ImageIter, values_of
+from mxnet.image.iterator import ImageIter, chosen_steps, values_of
 from mxnet.io import DataDesc
 from remx import boxes, images
 
@@ -41,7 +41,7 @@ class ImageDetIter(ImageIter):
         last_batch_handle: str = "pad",
         **kwargs: Any,
     ) -> None:
-        steps = CreateDetAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
+        steps = chosen_steps(aug_list, CreateDetAugmenter, data_shape, kwargs)
         super().__init__(
             batch_size, data_shape, 1, path_imgrec, path_imglist, path_root, path_imgidx, shuffle,
             part_index, num_parts, steps, imglist, data_name, label_name, "float32",

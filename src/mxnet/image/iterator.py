@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import random
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,15 @@ from remx.runtime import Array
 
 def values_of(array: Any) -> np.ndarray:
     return array._read() if isinstance(array, Array) else np.asarray(array)
+
+
+def chosen_steps(given: Any, create: Any, data_shape: Sequence[int], options: Any) -> Any:
+    """The `given` augmenters, or else those that `create` makes from the options."""
+    if given is None:
+        return create(data_shape, **options)
+    if options:
+        warnings.warn(f"aug_list takes the place of {', '.join(options)}", stacklevel=3)
+    return given
 
 
 class ImageIter(DataIter):
@@ -73,7 +83,7 @@ class ImageIter(DataIter):
         elif shuffle or num_parts > 1:
             raise MXNetValueError("shuffle and num_parts need path_imgidx")
         self.num_image = None if self.seq is None else len(self.seq)
-        self.auglist = CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
+        self.auglist = chosen_steps(aug_list, CreateAugmenter, data_shape, kwargs)
         label_shape = (batch_size, label_width) if label_width > 1 else (batch_size,)
         self.provide_data: Any = [DataDesc(data_name, (batch_size, *data_shape))]
         self.provide_label: Any = [DataDesc(label_name, label_shape, np.dtype(dtype).type)]

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 
 import numpy as np
 
-from mxnet.io.files import Ints, PartOptions
+from mxnet.io.files import Ints, PartOptions, option_class
 from remx import images
 
 
-@dataclass(kw_only=True)
+@option_class
 class RecordOptions(PartOptions):
     """What the iterators for classification and for detection both take."""
 
@@ -63,7 +62,7 @@ class RecordOptions(PartOptions):
         return False
 
 
-@dataclass(kw_only=True)
+@option_class
 class ImageOptions(RecordOptions):
     rand_crop: bool = False
     random_resized_crop: bool = False

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from random import Random
 
 import numpy as np
 
 from mxnet.io.augmentation import RecordOptions
-from mxnet.io.files import Floats, Ints
+from mxnet.io.files import Floats, Ints, option_class
 from remx import boxes, images
 
 
-@dataclass(kw_only=True)
+@option_class
 class DetectionOptions(RecordOptions):
     path_imgrec: str = "./data/imgrec.rec"
     aug_seq: str = "det_aug_default"

@@ -8,8 +8,7 @@ import warnings
 from ast import literal_eval
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -19,9 +18,15 @@ from mxnet.ndarray import NDArray
 from mxnet.ndarray.conversion import checked_dtype
 from remx.errors import MXNetValueError
 
+Kind = TypeVar("Kind", bound=type)
 Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
 Loading: TypeAlias = Callable[[], tuple[np.ndarray, np.ndarray, np.ndarray]]  # Data, labels, ids.
+
+
+def option_class(kind: Kind) -> Kind:
+    """A dataclass with nothing but `__init__`, as each method takes time to make at import."""
+    return dataclasses.dataclass(kw_only=True, repr=False, eq=False)(kind)  # type: ignore[return-value]
 
 
 def _parsed(kind: str, value: Any) -> Any:
@@ -39,7 +44,7 @@ def _parsed(kind: str, value: Any) -> Any:
     return {"bool": bool, "int": int, "float": float}[kind.removesuffix(" | None")](value)
 
 
-@dataclass(kw_only=True)
+@option_class
 class Options:
     """The arguments of every file iterator. `prefetch_buffer` and `ctx` are tuning hints."""
 
@@ -60,7 +65,7 @@ class Options:
         self.dtype = checked_dtype("float32" if self.dtype in (None, "None") else self.dtype)
 
 
-@dataclass(kw_only=True)
+@option_class
 class PartOptions(Options):
     num_parts: int = 1
     part_index: int = 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import warnings
-from dataclasses import dataclass
 from random import Random
 from typing import Any
 
@@ -14,7 +13,7 @@ from mxnet import ndarray as nd
 from mxnet.context import cpu, cpu_pinned
 from mxnet.io.augmentation import ImageOptions
 from mxnet.io.detection import DetectionOptions
-from mxnet.io.files import Ints, Loading, MXDataIter
+from mxnet.io.files import Ints, Loading, MXDataIter, option_class
 from remx import boxes, images
 from remx.errors import MXNetError, MXNetValueError, ShapeError
 from remx.formats.recordio import RecordFile, split
@@ -70,7 +69,7 @@ class _Samples:
         self, pixels: np.ndarray, out: np.ndarray, contrast: float = 1, light: float = 0
     ) -> None:
         if self.mean_image is not None:
-            centred = self.planes(pixels) - self.mean_image[:, : len(pixels), : pixels.shape[1]]
+            centred = self.planes(pixels) - self.mean_image
             values = self.normalized(centred.reshape(self.channels, -1), contrast, light)
             out[...] = values.reshape(out.shape)
         elif contrast == 1 and light == 0:
@@ -178,13 +177,9 @@ class _Scenes(_Samples):
     def convert(self, pixels: np.ndarray, label: np.ndarray, draws: Random, out: np.ndarray) -> Any:
         pixels, objects = self.options.augment(pixels, boxes.parse_objects(label), draws)
         height, width, channels = pixels.shape
-        if (height, width) == out.shape[1:]:
-            self.store(pixels, out)
-        else:
-            corner = np.empty((channels, height, width), out.dtype)
-            self.store(pixels, corner)
-            out[...] = 0
-            out[:, :height, :width] = corner
+        if (height, width) != out.shape[1:]:
+            pixels = images.place(pixels, (0, 0, out.shape[2], out.shape[1]), 0)
+        self.store(pixels, out)
         values = [*label[: int(label[0])], *objects.flat]
         filling = [self.options.label_pad_value] * (self.label_width - 4 - len(values))
         return [channels, height, width, len(values), *values, *filling]
@@ -204,9 +199,9 @@ class _RecordIter(MXDataIter):
         if options.mean_img and len(samples.places):
             samples.load_mean_image(options.mean_img)
         centres = options.mean_img or samples.mean.any()
-        if options.dtype.itemsize == 1 and (
-            (samples.gain != 1).any() or (centres and options.dtype == np.uint8)
-        ):
+        scales = options.max_random_contrast or options.max_random_illumination
+        scales = scales or (samples.gain != 1).any()
+        if options.dtype.itemsize == 1 and (scales or (centres and options.dtype == np.uint8)):
             message = "uint8 images are not normalised, and int8 images only lose their mean"
             warnings.warn(message, stacklevel=3)
         self._threads = min(options.preprocess_threads, _cores())
@@ -291,12 +286,12 @@ class ImageRecordIter(_RecordIter):
         return super()._open()
 
 
-@dataclass(kw_only=True)
+@option_class
 class _UInt8Options(ImageOptions):
     dtype: Any = "uint8"
 
 
-@dataclass(kw_only=True)
+@option_class
 class _Int8Options(ImageOptions):
     dtype: Any = "int8"
 

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mxnet.io.files import Ints, Loading, MXDataIter, Options, PartOptions
+from mxnet.io.files import Ints, Loading, MXDataIter, Options, PartOptions, option_class
 from remx.errors import MXNetValueError
 
 
-@dataclass(kw_only=True)
+@option_class
 class CSVOptions(Options):
     data_csv: str
     data_shape: Ints
@@ -65,7 +64,7 @@ class CSVIter(MXDataIter):
         return lambda: (self._data[rows], np.ascontiguousarray(self._label[rows]), rows)
 
 
-@dataclass(kw_only=True)
+@option_class
 class MNISTOptions(PartOptions):
     image: str = "./train-images-idx3-ubyte"
     label: str = "./train-labels-idx1-ubyte"
