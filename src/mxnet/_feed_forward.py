@@ -47,7 +47,8 @@ class FeedForward:
     ) -> None:
         warnings.warn("FeedForward is deprecated: use mx.mod.Module", DeprecationWarning, 2)
         is_symbol = isinstance(symbol, mxnet.symbol.Symbol)
-        self.symbol, self.sym_gen = (symbol, None) if is_symbol else (None, symbol)
+        self.symbol: Any = symbol if is_symbol else None
+        self.sym_gen: Any = None if is_symbol else symbol
         self.ctx = list(_as_list(ctx or cpu()))
         self.num_epoch, self.epoch_size, self.begin_epoch = num_epoch, epoch_size, begin_epoch
         self.optimizer, self.initializer, self.kwargs = optimizer, initializer, kwargs

@@ -141,7 +141,7 @@ def test_monitor_sees_outputs_and_arguments_and_leaves_gradients_alone():
         exe.forward(True)
         exe.backward()
         seen.append(monitor.toc())
-    assert seen == [[(1, "e_output", "1.0\t"), (1, "x", "1.0\t")], []]
+    assert seen == [[(1, name, "1.0\t") for name in ("e_backward_data", "e_output", "x")], []]
     assert len(exe.outputs) == 1 and not exe.grad_arrays[0].asnumpy().any()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from mxnet.metric.classification import class_labels
 _LEAST_PROBABILITY = 1e-10
 
 
-def _picked(label: np.ndarray, pred: np.ndarray, axis: int, ignored: Any = None) -> np.ndarray:
+def _picked(
+    label: np.ndarray, pred: np.ndarray, axis: int, ignored: Any = None, clip: bool = False
+) -> np.ndarray:
     """The probability of each label that is not `ignored`. Classes lie along `axis`."""
     rows = np.moveaxis(pred, axis, -1).reshape(-1, pred.shape[axis])
     wanted = class_labels(label, len(rows))
@@ -21,7 +24,11 @@ def _picked(label: np.ndarray, pred: np.ndarray, axis: int, ignored: Any = None)
     wanted = wanted[samples]
     if wanted.size and not 0 <= wanted.min() <= wanted.max() < rows.shape[1]:
         found = f"{wanted.min()} to {wanted.max()}"
-        raise ValueError(f"labels range from {found}, but there are {rows.shape[1]} classes")
+        problem = f"labels range from {found}, but there are {rows.shape[1]} classes"
+        if not clip:
+            raise ValueError(problem)
+        warnings.warn(f"{problem}; the nearest class is used", stacklevel=3)
+        wanted = wanted.clip(0, rows.shape[1] - 1)
     return precise(rows[samples, wanted])
 
 
@@ -82,7 +89,7 @@ class Perplexity(EvalMetric):
 
     def update(self, labels: Any, preds: Any) -> None:
         for label, pred in pairs(labels, preds):
-            chances = _picked(label, pred, self.axis, self.ignore_label)
+            chances = _picked(label, pred, self.axis, self.ignore_label, clip=True)
             self._add(-np.log(np.maximum(chances, _LEAST_PROBABILITY)).sum(), chances.size)
 
     def _result(self, total: Any, count: int) -> float:

@@ -81,7 +81,7 @@ class Stepper:
     def plan(self, group: DataParallelExecutorGroup) -> tuple[list[Any], ...]:
         """The arguments of `step`, which hold for as long as the group keeps its arrays."""
         rows = zip(group.param_names, group.grad_arrays, group.param_arrays)
-        trained = [row for row in rows if row[1][0] is not None]
+        trained: list[Any] = [row for row in rows if row[1][0] is not None]
         names, grads, weights = ([row[column] for row in trained] for column in range(3))
         calls = [
             (

@@ -170,7 +170,8 @@ class BucketingModule(BaseModule):
     def get_params(self) -> tuple[Params, Params]:
         if self._params_dirty or any(module._params_dirty for module in self._buckets.values()):
             self._default._sync_params_from_devices()
-            for module in self, *self._buckets.values():
+            self._params_dirty = False
+            for module in self._buckets.values():
                 module._params_dirty = False
         return self._default.get_params()
 

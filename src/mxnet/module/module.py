@@ -258,7 +258,8 @@ class Module(BaseModule):
         if self._skips(self.params_initialized, force_init, "init_params"):
             return
         group, attributes = self._group, self._symbol.attr_dict() if initializer else {}
-        executor, values = group._default_execs[0], []
+        executor = group._default_execs[0]
+        values: list[Params] = []
         for given, names, bound in (
             (arg_params, self._param_names, executor.arg_dict),
             (aux_params, self._aux_names, executor.aux_dict),

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mxnet.ndarray import control_flow as _control_flow
 from mxnet.ndarray.ndarray import NDArray, wrappers
 
 if TYPE_CHECKING:  # The package adds the operators.
-
-    def __getattr__(name: str) -> Any: ...
+    from mxnet._stubs.ndarray.contrib import *  # noqa: F403
 
 
 def isnan(data: NDArray) -> NDArray:

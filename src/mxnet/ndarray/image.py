@@ -1,7 +1,6 @@
 """Operators on images."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # The package fills this module in from the operators.
-
-    def __getattr__(name: str) -> Any: ...
+    from mxnet._stubs.ndarray.image import *  # noqa: F403

@@ -1,6 +1,11 @@
 """Random arrays."""
 
+from typing import TYPE_CHECKING
+
 from mxnet.ndarray.ndarray import wrappers as _wrappers
+
+if TYPE_CHECKING:  # The package adds the operators.
+    from mxnet._stubs.ndarray.random import *  # noqa: F403
 
 __all__ = [
     "exponential", "gamma", "generalized_negative_binomial", "multinomial", "negative_binomial",

@@ -1,12 +1,11 @@
 """The operators whose names start with an underscore."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mxnet.symbol.symbol import Symbol, load_json
 
 if TYPE_CHECKING:  # The package fills this module in from the operators.
-
-    def __getattr__(name: str) -> Any: ...
+    from mxnet._stubs.symbol._internal import *  # noqa: F403
 
 
 def _CachedOp(*data: Symbol, subgraph: str, name: str | None = None) -> Symbol:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mxnet.symbol import control_flow as _control_flow
 from mxnet.symbol.functions import wrappers as _wrappers
 
 if TYPE_CHECKING:  # The package adds the operators.
-
-    def __getattr__(name: str) -> Any: ...
+    from mxnet._stubs.symbol.contrib import *  # noqa: F403
 
 
 rand_zipfian = _wrappers.rand_zipfian

@@ -1,7 +1,6 @@
 """The function of each public operator, even where `mx.sym` has another of that name."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # The package fills this module in from the operators.
-
-    def __getattr__(name: str) -> Any: ...
+    from mxnet._stubs.symbol.op import *  # noqa: F403

@@ -1,6 +1,11 @@
 """Symbols that draw random numbers each time they are run."""
 
+from typing import TYPE_CHECKING
+
 from mxnet.symbol.functions import wrappers as _wrappers
+
+if TYPE_CHECKING:  # The package adds the operators.
+    from mxnet._stubs.symbol.random import *  # noqa: F403
 
 __all__ = [
     "exponential", "gamma", "generalized_negative_binomial", "multinomial", "negative_binomial",

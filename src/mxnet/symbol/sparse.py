@@ -1,7 +1,6 @@
 """The operators that MXNet also defines for sparse arrays."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # The package fills this module in from the operators.
-
-    def __getattr__(name: str) -> Any: ...
+    from mxnet._stubs.symbol.sparse import *  # noqa: F403

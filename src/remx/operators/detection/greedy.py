@@ -60,7 +60,7 @@ class Rank(_Choice):
 
     def evaluate(self, scores: Any, valid: Any) -> Any:
         batch, size = scores.shape
-        order = np.full(self.infer(scores, valid).shape, -1, INT64)
+        order = np.full((batch, self.most or size), -1, INT64)
         if order.size:
             arrays = map(np.ascontiguousarray, (scores, valid))
             _rank(
