@@ -31,8 +31,8 @@ def default_batchify_fn(data: Sequence[Any]) -> Any:
             "a batchify_fn"
         )
     if MODE.recording:
-        batch = ndarray.stack(*data)
-        return batch.as_np_ndarray() if first._is_numpy else batch
+        stacked = ndarray.stack(*data)
+        return stacked.as_np_ndarray() if first._is_numpy else stacked
     batch = allocate((len(data), *first.shape), first._spec.dtype)
     np.stack([sample._read() for sample in data], out=batch)
     return in_current_kind(type(first)._adopt(batch, first.context._results))
