@@ -24,6 +24,7 @@ from benchmarks.contestants import OURS, Contestant, MeasurementError
 from benchmarks.report import Results
 from benchmarks.sweep import cases, summary
 from benchmarks.sweep.processes import Worker
+from remx.errors import MXNetError
 from remx.operators import find
 
 NUMPY = "numpy"
@@ -34,14 +35,21 @@ def time_operator(
 ) -> dict[str, Results]:
     results, numpy = {}, cases.is_numpy(row.operator.name)
     for size in sizes:
-        call, arrays = cases.describe(row, size)
+        try:
+            call, arrays = cases.describe(row, size)
+        except (MXNetError, ValueError, MemoryError) as error:
+            results[f"{size} forward"] = {OURS: {"error": f"its row has no {size} form: {error}"}}
+            continue
         np.savez(inputs, *arrays)
         job = call | {"inputs": str(inputs), "numpy": numpy, "seconds": seconds}
+        if numpy:  # Some operators have no function that takes the same arguments.
+            trial = job | {"public": True, "backward": False, "seconds": None}
+            job["public"] = "error" not in workers[OURS].measure(trial)
         for backward in (False, True) if call["differentiated"] else (False,):
             results[f"{size} forward{'+backward' * backward}"] = {
                 name: worker.measure(job | {"backward": backward})
                 for name, worker in workers.items()
-                if name != NUMPY or (numpy and not backward)
+                if name != NUMPY or (job.get("public") and not backward)
             }
     return results
 

@@ -24,7 +24,7 @@ def first_rows() -> dict[str, table.Row | None]:
 
 
 def is_numpy(name: str) -> bool:
-    return name.startswith(("_np_", "_npi_"))
+    return name.startswith(("_np_", "_npi_", "_npx_"))
 
 
 def obstacle(row: table.Row | None) -> str | None:

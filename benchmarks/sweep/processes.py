@@ -25,7 +25,7 @@ class Worker:
         try:
             with suppress(BrokenPipeError):  # The missing answer tells of it.
                 self._process.stdin.write(json.dumps(job).encode() + b"\n")
-            return self._answer(PATIENCE_S + 2 * job["seconds"])
+            return self._answer(PATIENCE_S + 2 * (job["seconds"] or 0))
         except MeasurementError as error:
             self._start()
             # An earlier operator may have damaged the process, so only a fresh one's crash counts.

@@ -1,6 +1,7 @@
 """One contestant of the sweep. It reads a job a line, and answers each with a line.
 
-A job is a call from `cases.describe`, the file of its inputs, a pass and a number of seconds.
+A job is a call from `cases.describe`, the file of its inputs, a pass and a number of seconds,
+or None for one untimed call.
 """
 
 from __future__ import annotations
@@ -41,9 +42,21 @@ def _classic_function(nd: Any, names: list[str]) -> Callable[..., Any]:
     raise LookupError("it has no such operator")
 
 
+def _numpy_operator(mx: Any, names: list[str]) -> Callable[..., Any]:
+    internal = "mxnet.numpy._internal" if "remx" in sys.modules else "mxnet.ndarray.numpy._internal"
+    homes = {"np": mx.np, "npi": importlib.import_module(internal), "npx": mx.npx}
+    for name in filter(lambda name: name.startswith("_np"), names):
+        _, family, short_name = name.split("_", 2)
+        if function := getattr(homes[family], short_name, None):
+            return function
+    raise LookupError("it has no such operator")
+
+
 def _numpy_function(module: Any, job: dict[str, Any]) -> Callable[..., Any]:
     """The public function behind an operator, taking that operator's inputs and attributes."""
     for name in job["names"]:
+        if not name.startswith(("_np_", "_npi_")):
+            continue
         stem = name.split("_", 2)[2].removesuffix("_scalar")
         for short_name in stem, stem.removeprefix("r") if name.endswith("_scalar") else stem:
             for home in module, module.linalg, module.random:
@@ -73,9 +86,12 @@ def on_mxnet(job: dict[str, Any], values: list[np.ndarray]) -> Run:
     front = mx.np if job["numpy"] else mx.nd
     if job["numpy"] != mx.is_np_array():
         mx.npx.set_np(job["numpy"], job["numpy"])
-    function = (
-        _numpy_function(front, job) if job["numpy"] else _classic_function(front, job["names"])
-    )
+    if not job["numpy"]:
+        function = _classic_function(front, job["names"])
+    elif job["public"]:
+        function = _numpy_function(front, job)
+    else:
+        function = _numpy_operator(mx, job["names"])
     arrays, attributes = [front.array(x, dtype=x.dtype) for x in values], job["attributes"]
     if job["written"]:
         attributes["out"] = [arrays[number] for number in job["written"]]
@@ -120,6 +136,8 @@ def measure(prepare: Callable[..., Run], job: dict[str, Any]) -> dict[str, Any]:
     with np.load(job["inputs"]) as stored:
         run = prepare(job, list(stored.values()))
     shapes = [list(map(int, np.shape(result))) for result in run()]
+    if job["seconds"] is None:
+        return {"shapes": shapes}
     _times(run, job["seconds"] / 2, least=0)
     times = _times(run, job["seconds"], LEAST_CALLS)
     return {"median_ms": 1000 * statistics.median(times), "calls": len(times), "shapes": shapes}

@@ -105,6 +105,17 @@ LARGE = {
     "slice_like": normal((512, 6, 512), (1, 5, 500)),
     "_arange": changed(start=SIDE**2),
     "_linspace": changed(num=SIDE**2),
+    "_npi_arange": changed(stop=SIDE**2 // 2),
+    "_npi_eye": changed(N=SIDE, M=SIDE),
+    "_npi_indices": changed(dimensions=SQUARE),
+    "_npi_logspace": changed(num=SIDE**2),
+    "_npi_choice": Large(
+        lambda d: [np.full(SIDE * 64, 1 / SIDE / 64, d.dtype)], {"a": SIDE * 64, "size": SIDE}
+    ),
+    **dict.fromkeys(("_npi_blackman", "_npi_hamming", "_npi_hanning"), changed(M=SIDE**2)),
+    "_npi_multivariate_normal": changed(size=SIDE**2 // 2),
+    "_npi_tensorinv": normal((16, 16, 16, 16)),
+    "_npi_tensorsolve": normal((16, 16, 16, 16), (16, 16)),
     "_eye": changed(N=SIDE, M=SIDE),
     "_sample_multinomial": Large(lambda d: [d.positive(SIDE, 64) / 80], {"shape": 256}),
     "_sample_unique_zipfian": changed(range_max=SIDE**2, shape=(8, 4096)),
@@ -119,6 +130,13 @@ STEEP = {
     **{
         f"_linalg_{name}": (8, 128)
         for name in ("potrf", "potri", "syevd", "inverse", "det", "slogdet")
+    },
+    **{
+        f"_npi_{name}": (8, 64)
+        for name in (
+            *("cholesky", "cond", "eig", "eigh", "eigvals", "eigvalsh", "matrix_power"),
+            "solve",
+        )
     },
     "_contrib_hawkesll": (256, 256),
 }
@@ -146,7 +164,7 @@ def _usual(row, arrays, attributes):
     name = row.operator.name
     if name in USUAL_INPUTS:
         arrays = USUAL_INPUTS[name](*arrays)
-    if "key" in attributes:  # MXNet keeps a buffer of one size for each key.
+    if name == "_contrib_SyncBatchNorm":  # MXNet keeps a buffer of one size for each key.
         attributes = attributes | {"key": str(arrays[0].size)}
     if _dtype(row) == "float32":
         arrays = [x.astype("float32") if x.dtype == "float64" else x for x in arrays]
@@ -157,13 +175,20 @@ def _is_sampler(row):
     return row.name.startswith(("_random_", "_sample_")) and "_pdf_" not in row.name
 
 
+def _with_draws(row, count):
+    """For a NumPy sampler, a `size` with this many draws of each set of parameters."""
+    size = row.attributes.get("size")
+    many = row.name.startswith("_npi_") and isinstance(size, tuple) and size and size[0] >= 1000
+    return {"size": (count, *size[1:])} if many else {}
+
+
 def _dtype(row):
     return "float32" if "float32" in row.dtypes else row.dtypes[0]
 
 
 def small_case(row):
     """The row's inputs, of about a hundred elements each, and its attributes."""
-    arrays, attributes = row.arrays(7, 18, _dtype(row)), row.attributes
+    arrays, attributes = row.arrays(7, 18, _dtype(row)), row.attributes | _with_draws(row, 18)
     if _is_sampler(row) and isinstance(attributes.get("shape"), int):
         attributes = attributes | {"shape": 18}
     elif _is_sampler(row) and row.name.endswith("_like"):
@@ -184,6 +209,8 @@ def large_case(row):
 
 
 def _by_rule(row):
+    if draws := _with_draws(row, SIDE**2 // 2):
+        return changed(**draws)
     if not row.arrays():
         return changed(**{name: SQUARE for name in ("shape", "size") if name in row.attributes})
     if _is_sampler(row):
