@@ -94,12 +94,17 @@ def _one_variable_per_name(
     return entries, by_name
 
 
+# MXNet's hooks number the inputs of these operators.
+_UNNAMED_INPUTS = {"Activation": ["input0"]}
+
+
 def _watch_list(entries: Sequence[Entry], with_inputs: bool) -> list[tuple[str, str, Entry]]:
     watched = []
     for node in topological_order(entries):
         if node.operator is not None:
             named = list(zip(node.input_slots(), node.inputs)) if with_inputs else []
-            values = [(f"{node.name}_{slot.name}", entry) for slot, entry in named]
+            names = _UNNAMED_INPUTS.get(node.operator.name) or [slot.name for slot, _ in named]
+            values = [(f"{node.name}_{name}", entry) for name, (_, entry) in zip(names, named)]
             values += [(output_name(entry), entry) for entry in node.outputs()]
             watched += [(name, node.operator.name, entry) for name, entry in values]
     return watched

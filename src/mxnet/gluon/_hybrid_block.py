@@ -12,7 +12,7 @@ from mxnet.context import current_context
 from mxnet.gluon._block import Block
 from mxnet.gluon._cached_op import CachedOp
 from mxnet.gluon._forward_graph import compiled, run_traced
-from mxnet.gluon._nesting import _flatten, _regroup, first_tensor, same_inputs
+from mxnet.gluon._nesting import _flatten, _regroup, first_tensor, leaves, same_inputs
 from mxnet.gluon._numpy_mode import as_numpy, in_classic_terms
 from mxnet.gluon._parameter import DeferredInitializationError, Parameter
 from mxnet.gluon._parameter_dict import ParameterDict, Path
@@ -139,8 +139,7 @@ class HybridBlock(Block):
             flat, self._out_format = _flatten(result, "output")
             self._in_format = in_format
             outputs = [x for x in flat if x is not None]
-            if len({x._is_numpy for x in outputs}) > 1:
-                raise TypeError(f"'{self.name}' returns both mx.np and classic arrays")
+            self._check_one_kind(outputs)
             kind = type(outputs[0]) if outputs else Symbol
             self._cached_graph = inputs, symbol.Group(outputs, kind)
         return self._cached_graph
@@ -166,12 +165,17 @@ class HybridBlock(Block):
                 inputs, outputs = self._get_graph(*args)
                 params = self._graph_params()
                 self._cached_op = CachedOp(
-                    inputs, outputs, params, self._callback, self._monitor_all, self._kind(outputs)
+                    inputs, outputs, params, self._callback, self._monitor_all, self._gives(outputs)
                 )
             self._finish_deferred_init(self._cached_op.params, args)
             return self._cached_op
 
-    def _kind(self, outputs: Symbol) -> type[NDArray] | None:
+    def _check_one_kind(self, outputs: Any) -> Any:
+        if len({x._is_numpy for x in leaves(outputs) if isinstance(x, NDArray | Symbol)}) > 1:
+            raise TypeError(f"'{self.name}' returns both mx.np and classic arrays")
+        return outputs
+
+    def _gives(self, outputs: Symbol) -> type[NDArray] | None:
         """The class of the graph's results. None is that of its first input."""
         return ndarray.np.ndarray if outputs._is_numpy else NDArray
 
@@ -280,7 +284,9 @@ class HybridBlock(Block):
             result = self.hybrid_forward(F, *args, **params)
             bases = (x for x in type(self).__mro__ if not issubclass(HybridBlock, x))
             # A layer of ours that it extends has used the classic operators.
-            return as_numpy(result) if any(map(_is_ours, bases)) else result
+            if any(map(_is_ours, bases)):
+                return as_numpy(result)
+            return self._check_one_kind(result)
         if F is symbol:
             params = {name: param.as_nd_ndarray() for name, param in params.items()}
         return in_classic_terms(lambda *given: self.hybrid_forward(F, *given, **params), args)

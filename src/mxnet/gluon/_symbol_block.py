@@ -105,7 +105,7 @@ class SymbolBlock(HybridBlock):
         results = [x.as_np_ndarray() if is_numpy else x for x in composed]
         return _regroup(results, self._out_format)
 
-    def _kind(self, outputs: Symbol) -> None:
+    def _gives(self, outputs: Symbol) -> None:
         """A file does not say which kind of arrays its graph was made for."""
 
     def _forward_arrays(self, first: Any, args: Sequence[Any]) -> Any:

@@ -47,7 +47,8 @@ def split_data(
     share, extra = divmod(size, num_slice)
     edges = [part * share + min(part, extra) for part in range(num_slice + 1)]
     before = (slice(None),) * (batch_axis % data.ndim)
-    return [data[(*before, slice(begin, end))] for begin, end in pairwise(edges)]
+    parts = [slice(begin, end) for begin, end in pairwise(edges)]
+    return [data[(*before, part) if before else part] for part in parts]
 
 
 def split_and_load(

@@ -54,6 +54,8 @@ def through_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: An
 @cache
 def _counterpart(module: str, name: str) -> tuple[Any, inspect.Signature | None]:
     home: Any = sys.modules["mxnet.numpy"]
+    if name == "svd":  # MXNet's has other arguments, and takes no tall matrix.
+        return None, None
     if module.startswith("numpy.linalg"):
         home = getattr(home, "linalg", None)
     elif module.startswith(("numpy.fft", "numpy.lib.scimath", "numpy.ma", "numpy.polynomial")):
@@ -77,6 +79,11 @@ def _run(function: Any, module: str, name: str, args: Any, kwargs: Any) -> Any:
 
 # These order their later arguments differently from NumPy's, so those are passed by name.
 _REORDERED = {"sum", "max", "amax", "min", "amin", "all", "any", "take", "trace"}
+# Where NumPy 1 and MXNet give lists.
+_GIVING_TUPLES = {"atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "meshgrid"}
+if onp.__version__.startswith("1."):
+    _GIVING_TUPLES.clear()
+_NAMING_RESULTS = {"eig", "eigh", "qr", "slogdet"}
 _WRITING = {"copyto", "put", "place", "putmask", "put_along_axis", "fill_diagonal"}
 
 
@@ -94,7 +101,10 @@ def array_function(self: Any, func: Any, types: Any, args: Any, kwargs: Any) -> 
         args = args[:2]
     if isinstance(kwargs.get("out"), onp.ndarray):
         return through_numpy(func, name, args, kwargs)
-    return _run(func, func.__module__, name, args, kwargs)
+    result = _run(func, func.__module__, name, args, kwargs)
+    if name in _NAMING_RESULTS and type(result) is tuple:
+        return tuple.__new__(type(func(onp.eye(1))), result)
+    return tuple(result) if name in _GIVING_TUPLES and type(result) is list else result
 
 
 def array_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:

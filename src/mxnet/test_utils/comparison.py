@@ -125,7 +125,8 @@ class _Difference:
         self.rtol, self.atol = get_tols(a, b, rtol, atol)
         wide = np.complex128 if "c" in (a.dtype.kind, b.dtype.kind) else np.float64
         self.a, self.b = np.broadcast_arrays(a.astype(wide), b.astype(wide))
-        if self.a.size == 0 and (a.size > 1 or b.size > 1):
+        stretched = a.ndim == b.ndim and a.shape == self.a.shape  # `b` has size 1 where `a` has 0.
+        if self.a.size == 0 and (a.size > 1 or b.size > 1) and not stretched:
             checkShapes(a, b)
         if self.rtol == self.atol == 0 and {a.dtype.kind, b.dtype.kind} <= set("biu"):
             self.wrong = np.asarray(a != b)  # float64 would lose digits of large integers.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import remx.primitives as P
-from remx.graph import topological_order
+from remx.graph import Kind, topological_order
 from remx.graph.dtypes import BOOL
 from remx.primitives import Tensor
 from remx.primitives.tensor import Item
@@ -19,7 +19,10 @@ def gradients(
     order = topological_order(outputs)
     varying = set(inputs)
     for node in order:
-        if not varying.isdisjoint(node.inputs) and getattr(node.spec, "dtype", None) != BOOL:
+        moves = node.primitive.kind in (Kind.VIEW, Kind.ASSEMBLE)
+        if not varying.isdisjoint(node.inputs) and (
+            moves or getattr(node.spec, "dtype", None) != BOOL
+        ):
             varying.add(node)
 
     totals: dict[Tensor, Any] = {}

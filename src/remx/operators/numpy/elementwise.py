@@ -22,7 +22,7 @@ from remx.operators.numpy.promotion import (
 )
 from remx.operators.schema import Indices
 from remx.operators.solver import same_shape
-from remx.operators.tensor.binary import Binary, broadcasts, exactly, truth
+from remx.operators.tensor.binary import Binary, broadcasts, exactly, modulo, truth
 from remx.operators.tensor.creation import Number
 from remx.operators.tensor.reductions import is_finite
 from remx.operators.tensor.unary import OF_ONE_ARRAY, representable
@@ -177,7 +177,7 @@ _binary("subtract", _signed(P.subtract), "`{} - {}`", reflected=True)
 _binary("multiply", P.multiply, "`{} * {}`")
 _binary("true_divide", P.divide, "`{} / {}`", floating, reflected=True)
 _binary("floor_divide", P.floor_divide, "`{} // {}`", numeric, reflected=True)
-_binary("mod", P.remainder, "`{} % {}`, with the sign of the divisor", numeric, reflected=True)
+_binary("mod", modulo, "`{} % {}`, with the sign of the divisor", numeric, reflected=True)
 _binary("fmod", P.fmod, "the remainder of `{} / {}`, with the first sign", numeric, reflected=True)
 _of_arrays("power", P.power, "`{} ** {}`", numeric)
 _with_scalar("rpower", lambda x, number: P.power(number, x), "`scalar ** data`", numeric)

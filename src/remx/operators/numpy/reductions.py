@@ -117,8 +117,11 @@ def mean(
     if initial is not None:
         raise MXNetValueError("a mean has no `initial` value")
     dtype = floating(a.dtype) if dtype is None else dtype
-    terms = a if is_float(dtype) else a.astype(dtype)
-    return P.mean(_wide(terms, dtype), _axes(axis, a), keepdims).astype(dtype)
+    axes = _axes(axis, a)
+    if is_float(dtype) or is_float(a.dtype):
+        return P.mean(_wide(a, dtype), axes, keepdims).astype(dtype)
+    total = P.reduce_sum(a.astype(dtype), axes, keepdims)  # As in NumPy, `dtype` holds the sum too.
+    return (total.astype(FLOAT64) / product(a.shape[i] for i in axes)).astype(dtype)
 
 
 def _spread(name: str, finish: Callable[[Tensor], Tensor], what: str) -> None:

@@ -73,7 +73,7 @@ def exactly(compare: Binary) -> Binary:
     return compared
 
 
-def _modulo(a: Value, b: Value) -> Tensor:
+def modulo(a: Value, b: Value) -> Tensor:
     rest = P.remainder(a, b)
     return rest if is_float(rest.dtype) else P.stop_gradient(rest)
 
@@ -132,7 +132,7 @@ _family(
     ("_rdiv_scalar", "_RDivScalar"),
 )
 _family(
-    _modulo,
+    modulo,
     "`{} % {}`, which has the sign of the divisor,",
     ("_mod", "_Mod"),
     ("broadcast_mod",),
