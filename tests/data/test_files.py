@@ -75,7 +75,7 @@ def rows(text, **options):
 
 
 @pytest.mark.parametrize(
-    "text", ["\ufeff1,2\r\n3,4", "\n1, 2\n \n3,4\n\n", '"1", "2"\r"3","4"', "1,2,\n03,4e0,\n"]
+    "text", ["\ufeff1,2\r\n3,4", "\n1, 2\n \n3,4\n\n", '"1", "2"\r"3","4"', "1,2,\n,,\n03,4e0,\n"]
 )
 def test_tables_as_people_save_them(text):
     assert rows(text) == [[1, 2], [3, 4]]

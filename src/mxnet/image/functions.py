@@ -90,8 +90,8 @@ def copyMakeBorder(
     src: Any, top: int, bot: int, left: int, right: int, *args: Any, **kw: Any
 ) -> Any:
     """The image with a border of OpenCV's `type`, which by default is filled with `values`."""
-    operators = importlib.import_module("mxnet.ndarray._internal")
-    return operators._cvcopyMakeBorder(src, top, bot, left, right, *args, **kw)
+    widened = nd._internal._cvcopyMakeBorder(src, top, bot, left, right, *args, **kw)
+    return widened if type(widened) is type(src) else widened.as_np_ndarray()
 
 
 def resize_short(src: Any, size: int, interp: int = 2) -> Any:
@@ -123,7 +123,7 @@ def center_crop(src: Any, size: Sequence[int], interp: int = 2) -> tuple[Any, Bo
 
 
 def sized_box(shape: Sequence[int], size: Sequence[int], area: Any, ratio: Sequence[float]) -> Box:
-    areas = (area, 1.0) if isinstance(area, numbers.Real) else area
+    areas: Any = (area, 1.0) if isinstance(area, numbers.Real) else area
     return images.random_box(shape, areas, ratio, random) or images.placed_box(shape, size)
 
 

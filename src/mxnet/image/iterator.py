@@ -45,6 +45,8 @@ class ImageIter(DataIter):
     begins the next pass ('roll_over').
     """
 
+    seq: list[Any] | None
+
     def __init__(
         self,
         batch_size: int,
@@ -93,7 +95,7 @@ class ImageIter(DataIter):
     def _open(self, path_imgrec: Any, path_imgidx: Any) -> None:
         self.imgrec: Any = None
         self.imgidx: list[Any] | None = None
-        self.seq: list[Any] | None = None
+        self.seq = None
         if path_imgrec and path_imgidx:
             self.imgrec = MXIndexedRecordIO(path_imgidx, path_imgrec, "r")
             self.imgidx = list(self.imgrec.keys)

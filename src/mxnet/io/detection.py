@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import fields
 from random import Random
 
 import numpy as np
@@ -55,7 +54,7 @@ class DetectionOptions(RecordOptions):
         self.require("max_pad_scale", self.max_pad_scale >= 1, "at least 1")
         self.require("min_crop_aspect_ratios", min(self.min_crop_aspect_ratios) > 0, "positive")
         count, per_sampler = self.num_crop_sampler, ("min_crop_", "max_crop_")
-        for name in (field.name for field in fields(self) if field.name.startswith(per_sampler)):
+        for name in [name for name in vars(self) if name.startswith(per_sampler)]:
             values = getattr(self, name)
             self.require(name, len(values) in (1, count), "one value, or one for each sampler")
             setattr(self, name, values * (count // len(values)))

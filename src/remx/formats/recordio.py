@@ -43,7 +43,7 @@ def write_record(file: BinaryIO, payload: Any) -> int:
             start = found + 4
         found = content.find(_MAGIC, found + 4)
     kinds = [_FIRST, *[_MIDDLE] * (len(parts) - 1), _LAST] if parts else [_WHOLE]
-    pieces = []
+    pieces: list[bytes] = []
     for kind, part in zip(kinds, [*parts, content[start:]]):
         pieces += _PART.pack(_MAGIC, kind << _LENGTH_BITS | len(part)), part
     return file.write(b"".join([*pieces, bytes(-size % 4)]))

@@ -32,8 +32,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
         with open(path, encoding="utf-8-sig") as file:
             for number, line in enumerate(file, 1):
-                if line := line.strip():
-                    yield number, line
+                if line.strip(", \t\n"):  # Spreadsheets save an empty row as its separators.
+                    yield number, line.strip()
     except UnicodeDecodeError as error:
         raise MXNetValueError(f"{path} is not UTF-8 text ({error}): save it as UTF-8") from None
     except OSError as error:
@@ -51,7 +51,12 @@ def _cells(line: str, separator: str) -> list[str]:
         return line.split(separator)
 
 
-def _separator_hint(line: str, wanted: str) -> str:
+def _hint(line: str, wanted: str) -> str:
+    """A likely reason why a line whose separator should be `wanted` cannot be read."""
+    if not any(
+        cell.lstrip('"-+. ')[:1].isdigit() for cell in line.replace(";", wanted).split(wanted)
+    ):
+        return "; if this line is a header, remove it"
     for separator, name in _SEPARATORS.items():
         if separator in line and separator != wanted and (wanted not in line or separator == ";"):
             return f"; it has {name}, but values must be separated by {_SEPARATORS[wanted]}"
@@ -66,7 +71,7 @@ def read_csv(path: Path, columns: int, dtype: np.dtype[Any]) -> Iterator[np.ndar
     """The rows of a table of numbers, some at a time."""
     lines = _lines(path)
     while chunk := list(islice(lines, _CELLS_AT_ONCE // columns + 1)):
-        texts = [line.removesuffix(",") or line for _, line in chunk]
+        texts = [line.removesuffix(",") for _, line in chunk]
         try:
             rows = _numbers(texts, dtype)
         except (ValueError, OverflowError):
@@ -79,9 +84,7 @@ def read_csv(path: Path, columns: int, dtype: np.dtype[Any]) -> Iterator[np.ndar
 
 
 def _csv_row(path: Path, number: int, line: str, columns: int, dtype: np.dtype[Any]) -> np.ndarray:
-    cells, hint = _cells(line, ","), _separator_hint(line, ",")
-    if not hint and number == 1 and not any(map(str.isdigit, line[:2])):
-        hint = "; if this line is a header, remove it"
+    cells, hint = _cells(line, ","), _hint(line, ",")
     if len(cells) != columns:
         problem = f"expected {columns} values, found {len(cells)} in {line!r:.60}{hint}"
         raise _bad_line(path, number, problem)
@@ -107,14 +110,11 @@ def read_image_list(path: Path) -> Iterator[ListedImage]:
     for number, line in _lines(path):
         cells = [cell.strip() for cell in _cells(line, "\t")]
         try:
-            key, first, *others, name = cells
-            entry = ListedImage(int(key), np.array([first, *others], np.float32), name)
-        except ValueError:
-            hint = _separator_hint(line, "\t")
-            if not hint and not seen:
-                hint = "; if this line is a header, remove it"
-            problem = f"expected a whole number, labels and a path, found {line!r:.80}{hint}"
-            raise _bad_line(path, number, problem) from None
+            if len(cells) < 3:
+                raise ValueError(f"expected an id, labels and a path, found {line!r:.80}")
+            entry = ListedImage(int(cells[0]), np.array(cells[1:-1], np.float32), cells[-1])
+        except ValueError as error:
+            raise _bad_line(path, number, str(error) + _hint(line, "\t")) from None
         if seen.setdefault(entry.id, number) != number:
             raise _bad_line(path, number, f"the id {entry.id} is on line {seen[entry.id]} too")
         yield entry
