@@ -83,3 +83,15 @@ def test_surplus_head_gradients_are_warned_of():
     with pytest.warns(UserWarning, match="2 arrays, for 1 outputs"):
         executor.backward([mx.nd.array([3]), mx.nd.array([5])])
     assert executor.grad_arrays[0].asscalar() == 6
+
+
+def test_prelu_slopes_line_up_with_the_leading_axes():
+    y = mx.nd.LeakyReLU(-mx.nd.ones((2, 2, 2)), mx.nd.array([[1, 2], [3, 4]]), act_type="prelu")
+    assert y[:, :, 0].asnumpy().tolist() == [[-1, -2], [-3, -4]]
+
+
+def test_no_padding_may_be_given_for_any_number_of_axes():
+    x = mx.nd.arange(4).reshape(1, 1, 4)
+    assert mx.nd.Pooling(x, kernel=2, stride=2, pad=(0, 0, 0)).asnumpy().tolist() == [[[1, 3]]]
+    with pytest.raises(mx.MXNetError, match="the kernel has 1 axes"):
+        mx.nd.Pooling(x, kernel=2, pad=(0, 1))

@@ -62,6 +62,8 @@ def leaky_relu(
     if gamma is not None:
         if gamma.ndim == 1 and data.ndim > 1:
             gamma = P.along(gamma, 1, data.ndim)
+        # Slopes with several axes line up with the leading axes of the data.
+        gamma = gamma.reshape((*gamma.shape, *[1] * (data.ndim - gamma.ndim)))
         if P.broadcast_shapes(data.shape, gamma.shape) != data.shape:
             raise ShapeError(f"gamma {gamma.shape} cannot be broadcast to data {data.shape}")
         return P.where(data > 0, data, data * gamma)

@@ -14,9 +14,11 @@ Margins: TypeAlias = Annotated[Ints, AtLeast(0)]
 
 
 def per_axis(name: str, given: Ints, rank: int, default: int) -> Ints:
-    if given and len(given) != rank:
+    if all(size == default for size in given):
+        return (default,) * rank
+    if len(given) != rank:
         raise MXNetValueError(f"{name} is {given}, but the kernel has {rank} axes")
-    return given or (default,) * rank
+    return given
 
 
 def is_channels_last(layout: str | None, rank: int) -> bool:
