@@ -15,6 +15,7 @@ sys.path.append(str(ROOT / "tests"))
 from operators import benchmark_sizes, table
 
 SIZES = {"small": benchmark_sizes.small_case, "large": benchmark_sizes.large_case}
+_SPREAD = ("_1d", "_2d", "_3d", "broadcast_arrays")  # Functions of `*arrays`, not of a list.
 
 
 def first_rows() -> dict[str, table.Row | None]:
@@ -44,11 +45,11 @@ def describe(row: table.Row, size: str) -> tuple[dict[str, Any], list[np.ndarray
     call = {
         "names": row.operator.names,
         "attributes": {name: _plain(value) for name, value in attributes.items()},
-        "variadic": bool(row.operator.schema.variadic),
+        "takes_list": bool(row.operator.schema.variadic) and not row.name.endswith(_SPREAD),
         "counted_by": row.operator.counted_by,
         "written": _written(row, len(arrays)),
         "training": row.training,
-        "differentiated": row.differentiated(arrays) if _has_backward(row, len(arrays)) else [],
+        "differentiated": row.differentiated(arrays) if _has_backward(row, arrays) else [],
     }
     return call, arrays
 
@@ -62,8 +63,13 @@ def _written(row: table.Row, count: int) -> list[int]:
     return [number * ((count - shared) // weights) for number in range(weights)]
 
 
-def _has_backward(row: table.Row, count: int) -> bool:
-    return bool(row.order) and (row.training or not (row.updated or _written(row, count)))
+def _has_backward(row: table.Row, arrays: list[np.ndarray]) -> bool:
+    if not row.order or (not row.training and (row.updated or _written(row, len(arrays)))):
+        return False
+    attributes = row.operator.parse(row.attributes)
+    unknown = [None] * len(row.operator.output_names(attributes))
+    dtypes = row.operator.infer_dtypes([x.dtype for x in row.arrays()], unknown, attributes)[1]
+    return any(dtype is None or dtype.kind == "f" for dtype in dtypes)
 
 
 def _plain(value: Any) -> Any:

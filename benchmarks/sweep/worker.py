@@ -68,12 +68,12 @@ def _numpy_function(module: Any, job: dict[str, Any]) -> Callable[..., Any]:
 def _adapted(function: Any, job: dict[str, Any], reverse: bool) -> Callable[..., Any]:
     for name in job["counted_by"], "is_int":
         job["attributes"].pop(name, None)
-    if job["variadic"]:
+    if job["takes_list"]:
         return lambda *arrays, **attributes: function(arrays, **attributes)
-    if "scalar" not in job["attributes"]:
-        return function
-    scalar = job["attributes"].pop("scalar")
-    return (lambda x: function(scalar, x)) if reverse else (lambda x: function(x, scalar))
+    for name in job["attributes"].keys() & {"scalar", "newshape"}:  # These go by position.
+        value = job["attributes"].pop(name)
+        return (lambda x: function(value, x)) if reverse else (lambda x: function(x, value))
+    return function
 
 
 def on_numpy(job: dict[str, Any], arrays: list[np.ndarray]) -> Run:

@@ -145,6 +145,9 @@ USUAL = {
     "broadcast_axis": {"axis": 1},
     "reverse": {"axis": (0, 2)},
     "sort": {"axis": -1},
+    "_npi_average": {"returned": True},
+    "_npi_bernoulli": {"is_logit": False},
+    "_npi_take": {"mode": "wrap"},
     "_image_random_hue": {"min_factor": 0.3, "max_factor": 0.3},
 }
 USUAL_INPUTS = {
@@ -166,6 +169,8 @@ def _usual(row, arrays, attributes):
         arrays = USUAL_INPUTS[name](*arrays)
     if name == "_contrib_SyncBatchNorm":  # MXNet keeps a buffer of one size for each key.
         attributes = attributes | {"key": str(arrays[0].size)}
+    if _with_draws(row, 1):
+        attributes = {name: value for name, value in attributes.items() if name != "dtype"}
     if _dtype(row) == "float32":
         arrays = [x.astype("float32") if x.dtype == "float64" else x for x in arrays]
     return arrays, attributes | USUAL.get(name, {})
