@@ -71,3 +71,8 @@ def test_adding_to_a_dense_array_in_place():
     view = total[1:]
     total -= nd.sparse.row_sparse_array(([[1, 2]], [2]), shape=(3, 2))
     assert view.asnumpy().tolist() == [[1, 1], [0, -1]]
+
+
+def test_products_in_bfloat16():
+    x, w = (nd.array(values).astype("bfloat16") for values in ([[0, 2], [1, 3]], [[1], [4]]))
+    assert nd.dot(x.tostype("csr"), w).astype("float32").asnumpy().tolist() == [[8], [13]]

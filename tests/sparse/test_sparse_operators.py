@@ -158,3 +158,30 @@ def test_sampled_edges_exist_and_favour_likely_vertices():
     assert edges.asnumpy()[1].tolist() == [0, 14, 0, 0, 17, 0]
     _, compact = nd.contrib.dgl_graph_compact(edges, vertices, graph_sizes=3, return_mapping=True)
     assert compact.asnumpy().tolist() == [[0, 0, 0], [14, 0, 17], [0, 0, 0]]
+
+
+class Doubling(mx.operator.CustomOp):
+    def forward(self, is_train, req, in_data, out_data, aux):
+        assert in_data[0].stype == out_data[0].stype == C
+        self.assign(out_data[0], req[0], in_data[0] * 2)
+
+    def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+        self.assign(in_grad[0], req[0], out_grad[0] * 2)
+
+
+@mx.operator.register("sparse_doubling")
+class DoublingProp(mx.operator.CustomOpProp):
+    def infer_storage_type(self, in_stype):
+        return in_stype, in_stype, []
+
+    def create_operator(self, *_):
+        return Doubling()
+
+
+def test_a_custom_operator_gets_the_storage_that_it_declares():
+    x = nd.eye(2).tostype(C)
+    x.attach_grad()
+    with autograd.record():
+        y = nd.Custom(x, op_type="sparse_doubling")
+    y.backward(x)
+    assert y.data.asnumpy().tolist() == x.grad.data.asnumpy().tolist() == [2, 2]

@@ -85,7 +85,8 @@ class LibSVMIter(DataIter):
             rows = [len(data) * part // num_parts for part in (part_index, part_index + 1)]
             self._data, self._labels = row_range(data, *rows), row_range(labels, *rows)
         if not len(self._data):
-            raise MXNetValueError(f"{os.fspath(data_libsvm)!r} has no rows for part {part_index}")
+            where = f" in part {part_index} of {num_parts}" if num_parts > 1 else ""
+            raise MXNetValueError(f"the LibSVM file {os.fspath(data_libsvm)!r} has no rows{where}")
         self.provide_data = [DataDesc(data_name, (batch_size, width), dtype.type)]
         label_shape = (batch_size, *self._labels.shape[1:])
         self.provide_label = [DataDesc(label_name, label_shape, dtype.type)]

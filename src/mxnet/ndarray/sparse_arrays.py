@@ -96,6 +96,12 @@ class BaseSparseNDArray(SparseArray, NDArray):
             raise ValueError("the truth of an NDArray of several elements is ambiguous")
         return super().__bool__()
 
+    def asscalar(self) -> Any:
+        """The only element, as a NumPy scalar."""
+        if self.size != 1:
+            raise ValueError(f"an array of shape {self.shape} is not a scalar")
+        return super().asscalar()
+
     @property
     def ndim(self) -> int:
         return len(self.shape)

@@ -197,10 +197,11 @@ def writable_rows(x: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def total(terms: Sequence[Any]) -> Any:
-    """The sum, which is sparse if all terms have the same sparse type."""
+    """The sum of two or more terms, which is sparse if all have the same sparse type."""
     first = terms[0]
     if first._pattern is None or len(set(map(storage_of, terms))) > 1:
         return _add.run(terms, kind=KINDS[CSR]._dense_kind)[0][0]
     pattern = reduce(Pattern.joined, [x._parts()[0] for x in terms])
-    aligned = [Array._adopt(values_at(x, pattern)) for x in terms]
-    return sparse(pattern, _add.run(aligned)[0][0]._data, first._device)
+    # NumPy adds them: their number changes with every batch, which would mean a new trace.
+    sums = MODE.quietly(reduce, np.add, [values_at(x, pattern) for x in terms])
+    return sparse(pattern, as_dtype(sums, first._spec.dtype), first._device)

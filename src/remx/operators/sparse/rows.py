@@ -138,6 +138,10 @@ def sum_rows(
 
     Tasks get equal numbers of terms, and one task adds up a whole row, in order.
     """
+    if table.dtype.kind == "V":  # bfloat16, which routines cannot compute in.
+        terms = gather(table, rows).astype(FLOAT32)
+        weights = None if weights is None else weights.astype(FLOAT32)
+        return sum_rows(starts, np.arange(rows.size), weights, terms).astype(table.dtype)
     count, width = starts.size - 1, math.prod(table.shape[1:])
     result = allocate((count, *table.shape[1:]), table.dtype)
     if result.size:
