@@ -35,7 +35,6 @@ squeeze = generated("squeeze", "_np_squeeze")
 transpose = generated("transpose", "_np_transpose")
 moveaxis = generated("moveaxis", "_np_moveaxis")
 roll = generated("roll", "_np_roll", "a")
-flip = generated("flip", "_npi_flip", "m")
 rot90 = generated("rot90", "_npi_rot90", "m")
 resize = generated("resize", "_npi_resize")
 broadcast_to = generated("broadcast_to", "_npi_broadcast_to")
@@ -88,6 +87,11 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
         raise MXNetValueError(f"axis {axis} or start {start} is out of range for {rank} axes")
     start = start + rank if start < 0 else start
     return moveaxis(a, axis, start - (axis % rank < start))
+
+
+def flip(m: Any, axis: Any = None, out: Any = None) -> Any:
+    """Reverse the order of the elements along `axis`, or along every axis."""
+    return call("_npi_flip", m, axis=axis, out=out)  # MXNet wants `axis` in a file, even as None.
 
 
 def flipud(m: Any) -> Any:
