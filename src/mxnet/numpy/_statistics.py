@@ -162,7 +162,8 @@ def histogramdd(
     if is_number(bins):
         bins = [bins] * len(columns)
     bins = [int(each) if is_tensor(each) and not each.ndim else each for each in bins]
-    return _grid(columns, bins, range, weights, density or normed)
+    counts, edges = _grid(columns, bins, range, weights, density or normed)
+    return (counts if density or normed else counts.astype("float64")), edges
 
 
 def histogram2d(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as onp
 
 from mxnet.numpy._dispatch import call, deliver, is_number, is_symbol, is_tensor, operand, plain
-from mxnet.random import seed
+from mxnet.random import seed as seed_all
 from remx.errors import MXNetTypeError
 
 __all__ = [
@@ -16,6 +16,11 @@ __all__ = [
     "multinomial", "multivariate_normal", "normal", "pareto", "permutation", "power", "rand",
     "randint", "randn", "rayleigh", "seed", "shuffle", "uniform", "weibull",
 ]  # fmt: skip
+
+
+def seed(seed: int, ctx: Any = "all") -> None:
+    """Make the random numbers repeat from run to run, as `mx.random.seed` does."""
+    seed_all(seed, ctx)
 
 
 def draw(name: str, parameters: Mapping[str, Any], **options: Any) -> Any:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from mxnet.numpy.random import draw
-from mxnet.random import seed
+from mxnet.numpy.random import draw, seed
 from remx.errors import MXNetValueError
 
 __all__ = ["bernoulli", "normal_n", "seed", "uniform_n"]

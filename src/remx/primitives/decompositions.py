@@ -30,7 +30,7 @@ def _on_diagonal(vectors: Tensor, elsewhere: Tensor) -> Tensor:
     return P.where(P.equal(above_diagonal(elsewhere), 0), vectors[..., None], elsewhere)
 
 
-def _svd(a: Any, **options: bool) -> Any:
+def _svd(a: Any, **options: Any) -> Any:
     if not np.isfinite(a).all():  # LAPACK may never return from an infinity.
         raise MXNetValueError("a matrix with NaN or an infinity has no singular values")
     with failing_as("the singular values of a matrix did not converge"):

@@ -7,12 +7,13 @@ import numpy as np
 
 import remx.primitives as P
 from remx.errors import MXNetIndexError, MXNetTypeError, MXNetValueError, ShapeError
-from remx.graph import Dim
+from remx.graph import Dim, product
 from remx.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, is_float
 from remx.operators.attributes import Ints
 from remx.operators.numpy.promotion import first, floating, numpy_operator
 from remx.operators.registry import operator
 from remx.operators.schema import Attributes, Indices, When
+from remx.operators.solver import UNKNOWN, Shapes, Solver
 from remx.primitives import Tensor, sorting
 from remx.primitives.decompositions import over
 
@@ -142,6 +143,21 @@ def delete(
         count = places.size
     stays = P.scatter(P.full((extent + 1,), True, BOOL), [places], False, accumulate=False)
     return P.take(arr, sorting.true_positions(stays[:-1], extent - count), axis)
+
+
+@delete.constraints
+def _(solver: Solver, shapes: Shapes, *, axis: int | None, **which: Any) -> None:
+    shape = [product(shapes.arr)] if axis is None else list(shapes.arr)
+    axis = P.normalize_axis(axis or 0, len(shape))
+    extent = shape[axis]
+    if _by_array(which) or type(extent) is not int or which["step"] == 0:
+        shape[axis] = UNKNOWN
+    elif which["step"] is not None:
+        shape[axis] -= len(range(extent)[which["start"] : which["stop"] : which["step"]])
+    else:
+        listed = [which["int_ind"]] if which["indices"] is None else which["indices"]
+        shape[axis] -= len({_position(index, extent, extent - 1) for index in listed})
+    solver.equal(shapes.output, tuple(shape))
 
 
 @delete.measure

@@ -108,10 +108,14 @@ def _next_pairs(
         outside = wanted.union(*(held[i] for i in range(count) if i not in group))
         return frozenset().union(*(held[i] for i in group)) & outside
 
+    def growth_and_cost(pair: tuple[int, int]) -> tuple[int, int]:
+        a, b = held[pair[0]], held[pair[1]]
+        return volume(left_by(pair)) - volume(a) - volume(b), volume(a | b)
+
     if count > _MOST_SEARCHED:  # Take the step that shrinks the terms most.
         pairs = list(combinations(range(count), 2))
         linked = [(i, j) for i, j in pairs if held[i] & held[j]] or pairs
-        return [min(linked, key=lambda p: volume(left_by(p)) - sum(volume(held[i]) for i in p))]
+        return [min(linked, key=growth_and_cost)]
 
     # For each set of terms, as bits: the fewest multiplications that join it, and its steps.
     best: dict[int, tuple[int, list[tuple[int, int]]]] = {1 << i: (0, []) for i in range(count)}

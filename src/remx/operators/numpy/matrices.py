@@ -9,7 +9,7 @@ import numpy as np
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
 from remx.graph import Dim, product
-from remx.graph.dtypes import FLOAT32, FLOAT64, INT64, working_dtype
+from remx.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, working_dtype
 from remx.operators.attributes import Count, Ints
 from remx.operators.numpy.promotion import floating, numpy_operator
 from remx.operators.registry import operator
@@ -166,7 +166,7 @@ def _pseudo_inverse(a: Tensor, ratio: Any, hermitian: bool = False) -> tuple[Ten
         ]
 
     inverse = over(transposed(right), P.where(kept, values, 0)[..., None, :]) @ transposed(left)
-    return P.custom_gradient(inverse, [a], rule), P.reduce_sum(kept.astype(INT64), -1)
+    return P.custom_gradient(inverse, [a], rule), P.reduce_sum(kept.astype(INT32), -1)
 
 
 @numpy_operator("_npi_pinv", gives=lambda *dtypes: floating(dtypes[0]))
@@ -220,7 +220,7 @@ def _(A: np.ndarray, B: np.ndarray, *, rcond: float | None) -> dict[str, bool]:
 def _(inputs: list[Any], outputs: DTypes) -> None:
     if all(dtype is not None for dtype in inputs):
         outputs[:] = [floating(*inputs)] * 4
-    outputs[2] = INT64
+    outputs[2] = INT32
 
 
 @numpy_operator("_npi_matrix_rank", gives=INT64)

@@ -1,7 +1,7 @@
 """NumPy's products of vectors, matrices and tensors."""
 
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
@@ -9,6 +9,7 @@ from remx.graph.dtypes import BOOL, FLOAT32, is_float
 from remx.operators.attributes import Count, Ints
 from remx.operators.numpy.einsum import summed_product
 from remx.operators.numpy.promotion import first, numpy_operator, promoted
+from remx.operators.solver import Shapes, Solver
 from remx.primitives import Tensor
 
 
@@ -39,6 +40,16 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
     if not a.ndim or not b.ndim:
         return tensordot_ends(a, b, axes=0)
     return tensordot(a, b, a_axes_summed=(-1,), b_axes_summed=(max(b.ndim - 2, 0),))
+
+
+@dot.constraints
+def _(solver: Solver, shapes: Shapes) -> None:
+    """A weight learns from the data how long its summed axis is."""
+    a, b = shapes.a, shapes.b
+    if len(a) and len(b) and not (a.is_known and b.is_known):
+        axis = max(len(b) - 2, 0)
+        solver.equal(b, (*b[:axis], a[-1], *b[axis + 1 :]))
+        solver.equal(a, (*a[:-1], b[axis]))
 
 
 @numpy_operator("_npi_inner")
@@ -94,6 +105,8 @@ def cross(a: Tensor, b: Tensor, *, axisa: int = -1, axisb: int = -1, axisc: int 
     a, b = promoted([P.move_axis(a, axisa, -1), P.move_axis(b, axisb, -1)])
     if not all(x.shape[-1] == 2 or x.shape[-1] == 3 for x in (a, b)):
         raise ShapeError(f"vectors have {a.shape[-1]} and {b.shape[-1]} elements, not 2 or 3")
+    u: list[Any]
+    v: list[Any]
     u, v = ([x[..., 0], x[..., 1], x[..., 2] if x.shape[-1] == 3 else 0] for x in (a, b))
     if a.shape[-1] == b.shape[-1] == 2:
         return u[0] * v[1] - u[1] * v[0]
@@ -115,7 +128,11 @@ def correlate(
     windows = P.windows(P.pad(signal, [margins[mode]]), [0], (taps.size,), [1])
     taps = P.flip(taps, [0]) if flip else taps
     wide = P.widen if is_float(a.dtype) or a.dtype == BOOL else lambda x: x
-    sums = P.reduce_sum(wide(windows) * wide(taps), 1).astype(a.dtype)
+    terms = wide(windows) * wide(taps)
+    if mode != "valid":  # The padding must not meet an infinity.
+        read = P.positions(terms.shape, 0) + P.positions(terms.shape, 1) - margins[mode][0]
+        terms = P.where((read >= 0) & (read < signal.size), terms, 0)
+    sums = P.reduce_sum(terms, 1).astype(a.dtype)
     return P.flip(sums, [0]) if swapped and not flip else sums
 
 

@@ -53,9 +53,12 @@ def percentile(
         low = at(P.floor(place))
         high = at(P.floor(place) + 1 if interpolation == "linear" else P.ceil(place))
         beyond = place - P.floor(place)
-        weight = beyond.astype(low.dtype) if interpolation == "linear" else 0.5
-        # Weighing both ends, and not the gap between them, keeps an infinite one infinite.
-        result = P.where(beyond > 0, low * (1 - weight) + high * weight, low)
+        weight = P.constant(beyond if interpolation == "linear" else 0.5, low.dtype)
+        # From the nearer end, with the gap in the data's dtype, the rounding is NumPy's.
+        gap = (high - low).astype(dtype if is_float(a.dtype) else low.dtype).astype(low.dtype)
+        between = P.where(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
+        between = P.where(abs(gap) < np.inf, between, low * (1 - weight) + high * weight)
+        result = P.where(beyond > 0, between, low)
     if not skip_nan:
         result = P.where(P.is_nan(ordered[:, -1]), np.nan, result)
     shape = [1 if i in axes else size for i, size in enumerate(a.shape)] if keepdims else kept
