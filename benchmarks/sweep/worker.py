@@ -70,8 +70,8 @@ def _adapted(function: Any, job: dict[str, Any], reverse: bool) -> Callable[...,
         job["attributes"].pop(name, None)
     if job["takes_list"]:
         return lambda *arrays, **attributes: function(arrays, **attributes)
-    for name in job["attributes"].keys() & {"scalar", "newshape"}:  # These go by position.
-        value = job["attributes"].pop(name)
+    if by_position := job["attributes"].keys() & {"scalar", "newshape"}:
+        value = job["attributes"].pop(*by_position)
         return (lambda x: function(value, x)) if reverse else (lambda x: function(x, value))
     return function
 

@@ -145,8 +145,8 @@ USUAL = {
     "broadcast_axis": {"axis": 1},
     "reverse": {"axis": (0, 2)},
     "sort": {"axis": -1},
-    "_npi_average": {"returned": True},
-    "_npi_bernoulli": {"is_logit": False},
+    "_npi_average": {"returned": False},
+    "_npi_bernoulli": {"is_logit": False, "prob": None, "logit": None},
     "_npi_take": {"mode": "wrap"},
     "_image_random_hue": {"min_factor": 0.3, "max_factor": 0.3},
 }
