@@ -16,7 +16,7 @@ def mark_variable(x: Any, grad: Array, grad_req: str) -> None:
     if grad_req not in ("write", "add", "null"):
         raise MXNetValueError(f"grad_req is {grad_req!r}; it must be 'write', 'add' or 'null'")
     if grad_req == "null":
-        x._source, x._idle_grad = CONSTANT, grad
+        x._source, x._idle_grad = CONSTANT, None if getattr(x, "_is_numpy", False) else grad
     elif grad._spec.shape != x._spec.shape:
         raise ShapeError(f"a variable has shape {x._spec.shape}, its gradient {grad._spec.shape}")
     else:

@@ -65,7 +65,10 @@ def invoke(
     if operator.is_dynamic:
         with operator.blame():
             measured = operator.measured([x._read() for x in arrays], function.origin[1])
-        function = _function(operator, {**given, **measured}, names)
+        sized = (*key, _frozen(list(measured.items())))
+        function = _functions.get(sized) or remember(
+            _functions, sized, _function(operator, {**given, **measured}, names), _MOST_FUNCTIONS
+        )
     for x in arrays:
         if x._pattern:
             return _by_rule(function)(arrays, scalars, into, kind, device)

@@ -51,6 +51,8 @@ def lacks_shape(node: OperatorNode) -> bool:
     attributes = node.attributes
     if "infer_range" in attributes:
         return attributes["infer_range"] and attributes["stop"] is None
+    if isinstance(attributes.get("shape"), float):  # That of a gamma distribution.
+        return False
     return "shape" in attributes and not is_known(from_mxnet(attributes["shape"]))
 
 

@@ -1,7 +1,7 @@
 """NumPy's products of vectors, matrices and tensors."""
 
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Literal
 
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
@@ -105,9 +105,9 @@ def cross(a: Tensor, b: Tensor, *, axisa: int = -1, axisb: int = -1, axisc: int 
     a, b = promoted([P.move_axis(a, axisa, -1), P.move_axis(b, axisb, -1)])
     if not all(x.shape[-1] == 2 or x.shape[-1] == 3 for x in (a, b)):
         raise ShapeError(f"vectors have {a.shape[-1]} and {b.shape[-1]} elements, not 2 or 3")
-    u: list[Any]
-    v: list[Any]
-    u, v = ([x[..., 0], x[..., 1], x[..., 2] if x.shape[-1] == 3 else 0] for x in (a, b))
+    u, v = (
+        [x[..., i] if i < x.shape[-1] else P.constant(0, x.dtype) for i in range(3)] for x in (a, b)
+    )
     if a.shape[-1] == b.shape[-1] == 2:
         return u[0] * v[1] - u[1] * v[0]
     return P.stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
