@@ -13,7 +13,7 @@ from remx.errors import MXNetError
 from remx.graph import Spec
 from remx.graph.dtypes import FLOAT32, FLOAT64, DType
 from remx.operators import OPERATORS
-from remx.runtime.function import remember
+from remx.runtime.caches import remember
 from remx.runtime.tiers import forced_tier
 
 SMALL = 0 if forced_tier() == "compile" else 16384  # From here on a kernel may be worth calling.

@@ -17,7 +17,7 @@ from remx.operators.registry import operator
 from remx.operators.schema import Attributes, InputSlot
 from remx.operators.solver import PartialShape, ShapeOf, Shapes, Solver
 from remx.primitives import Tensor
-from remx.runtime.function import remember
+from remx.runtime.caches import remember
 
 Values: TypeAlias = Sequence[np.ndarray]
 _MOST_WAITING = 1024  # Forward passes of one node whose backward pass may still come.

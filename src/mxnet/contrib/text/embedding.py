@@ -86,7 +86,8 @@ class _TokenEmbedding(Vocabulary):
         """Take the tokens of `vocabulary`, each with its vectors in all `sources` end to end."""
         if not isinstance(vocabulary, Vocabulary):
             raise AssertionError(f"Expected a Vocabulary, got {type(vocabulary).__name__}")
-        parts = [source.get_vecs_by_tokens(vocabulary.idx_to_token) for source in sources]
+        known = vocabulary.idx_to_token[1:]
+        parts = [source.get_vecs_by_tokens([source.unknown_token, *known]) for source in sources]
         self._idx_to_vec = ndarray.concat(*parts, dim=1)
         self._unknown_token = vocabulary.unknown_token
         self._reserved_tokens = vocabulary.reserved_tokens

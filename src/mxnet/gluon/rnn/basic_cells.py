@@ -89,6 +89,7 @@ class LSTMCell(_GatedCell):
 
     _gates = 4
     _state_count = 2
+    _hidden_name = "out"
 
     def __init__(
         self,
@@ -116,7 +117,7 @@ class LSTMCell(_GatedCell):
         admitted = F.elemwise_mul(admit, candidate, name=f"{step}mul1")
         memory = F.elemwise_add(kept, admitted, name=f"{step}state")
         shown = self._get_activation(F, memory, squash, name=f"{step}activation0")
-        return [F.elemwise_mul(show, shown, name=f"{step}out"), memory]
+        return [F.elemwise_mul(show, shown, name=step + self._hidden_name), memory]
 
 
 class GRUCell(_GatedCell):

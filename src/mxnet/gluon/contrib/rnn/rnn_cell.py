@@ -95,6 +95,8 @@ def _drop_over_time(F: Any, sequence: Any, rate: float, time_axis: int) -> Any:
 class LSTMPCell(LSTMCell):
     """An LSTM whose output, and first state, is projected down to `projection_size` numbers."""
 
+    _hidden_name = "hidden"
+
     def __init__(
         self,
         hidden_size: int,
@@ -146,7 +148,7 @@ class LSTMPCell(LSTMCell):
     ) -> tuple[Any, list[Any]]:
         weights = i2h_weight, h2h_weight, i2h_bias, h2h_bias
         _, (hidden, memory) = super().hybrid_forward(F, inputs, states, *weights)
-        size, name = self._projection_size, f"t{self._counter}_projection"
+        size, name = self._projection_size, f"t{self._counter}_out"
         output = F.FullyConnected(hidden, h2r_weight, num_hidden=size, no_bias=True, name=name)
         return output, [output, memory]
 
