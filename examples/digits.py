@@ -16,11 +16,11 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from mxnet.gluon import nn
 from tqdm import tqdm
 
 import mxnet as mx
 from mxnet import autograd, gluon
+from mxnet.gluon import nn
 
 Split = tuple[np.ndarray, np.ndarray]
 """Images of shape (count, 1, height, width) with values from 0 to 1, and their labels."""

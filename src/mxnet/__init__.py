@@ -2,22 +2,47 @@
 
 from typing import Any as _Any
 
-from mxnet import autograd, base, context, engine, error, ndarray, random, runtime, util
-from mxnet import ndarray as nd
-from mxnet import random as rnd
-from mxnet import contrib, operator
-from mxnet import attribute, executor, monitor, name, symbol
-from mxnet import monitor as mon
-from mxnet import symbol as sym
-from mxnet import initializer, kvstore, lr_scheduler, metric, optimizer, registry
+from mxnet import (
+    attribute,
+    autograd,
+    base,
+    callback,
+    context,
+    contrib,
+    engine,
+    error,
+    executor,
+    executor_manager,
+    gluon,
+    image,
+    initializer,
+    io,
+    kvstore,
+    lr_scheduler,
+    metric,
+    model,
+    module,
+    monitor,
+    name,
+    ndarray,
+    operator,
+    optimizer,
+    random,
+    recordio,
+    registry,
+    rnn,
+    runtime,
+    symbol,
+    util,
+)
+from mxnet import image as img
 from mxnet import initializer as init
 from mxnet import kvstore as kv
-from mxnet import io, rnn
-from mxnet import image, recordio
-from mxnet import image as img
-from mxnet import gluon
-from mxnet import callback, executor_manager, model, module
 from mxnet import module as mod
+from mxnet import monitor as mon
+from mxnet import ndarray as nd
+from mxnet import random as rnd
+from mxnet import symbol as sym
 from mxnet._namespaces import numpy_modules as _numpy_modules
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError, __version__

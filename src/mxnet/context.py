@@ -39,7 +39,7 @@ class Context(metaclass=_ContextClass):
 
     def __init__(self, device_type: str | Context, device_id: int = 0) -> None:
         if isinstance(device_type, Context):
-            device_type, device_id = device_type.device_type, device_type.device_id
+            device_id, device_type = device_type.device_id, device_type.device_type
         if device_type not in self.devstr2type:
             raise KeyError(f"device type {device_type!r} is none of {', '.join(self.devstr2type)}")
         self.device_typeid, self.device_id = self.devstr2type[device_type], index(device_id)

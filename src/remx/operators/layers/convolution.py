@@ -115,10 +115,10 @@ def _convolution_shapes(solver: Solver, shapes: Shapes, **attributes: Any) -> No
         )
     counts = [(n - loss) // step + 1 for n, loss, step in zip(space, losses, geometry.strides)]
     solver.equal(shapes.output, join_shape(batch, attributes["num_filter"], counts, last))
-    batch, _, counts = split_shape(shapes.output, last)
+    batch, _, output_space = split_shape(shapes.output, last)
     sizes = [
         n + loss - 1 if step == 1 else UNKNOWN
-        for n, loss, step in zip(counts, losses, geometry.strides)
+        for n, loss, step in zip(output_space, losses, geometry.strides)
     ]
     solver.equal(shapes.data, join_shape(batch, channels, sizes, last))
 

@@ -47,7 +47,7 @@ class VariationalDropoutCell(ModifierCell):
         super().reset()
         self.drop_inputs_mask = self.drop_states_mask = self.drop_outputs_mask = None
 
-    def hybridize(self, active: bool = True, **kwargs: Any) -> None:
+    def hybridize(self, active: bool = True, **kwargs: Any) -> None:  # type: ignore[override]
         """Only the base cell is compiled, as a compiled step would draw new masks each time."""
         Block.hybridize(self, active, **kwargs)
 
