@@ -29,8 +29,7 @@ conformance: $(VENV)/.dev
 		$(if $(MXNET_TESTS),--mxnet-tests "$(MXNET_TESTS)")
 
 quick-conformance: $(VENV)/.dev
-	$(BIN)/python "$(SHARED)/checkpoints/check.py"
-	REMX_TIER=compile $(BIN)/python "$(SHARED)/checkpoints/check.py"
+	$(BIN)/python tools/conformance.py --shared "$(SHARED)" --quick
 
 bench: $(VENV)/.base
 	$(BIN)/python -m benchmarks $(ARGS)

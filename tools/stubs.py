@@ -7,6 +7,7 @@ A stub beside a module would hide the module's own code from type checkers. So t
 """
 
 import importlib
+import inspect
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,8 @@ from types import ModuleType, NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from mxnet._namespaces import NAMESPACES
-from remx.operators import Operator
+from mxnet.numpy._elementwise import UFUNCS
+from remx.operators import OPERATORS, Operator
 from remx.operators.schema import Schema
 
 FOLDER = Path(__file__).resolve().parents[1] / "src" / "mxnet" / "_stubs"
@@ -35,6 +37,8 @@ FRONT_ENDS = [
     FrontEnd("mxnet.ndarray", NAMESPACES, "NDArray", {"out": "Any", "name": "str | None"}, True),
     FrontEnd("mxnet.symbol", NAMESPACES, "Symbol", {"name": "str | None"}, False),
 ]
+# One function of `npx` serves arrays and symbols.
+NPX = FrontEnd("typing", (), "Any", {"out": "Any", "name": "str | None"}, False)
 
 
 def type_text(annotation: Any) -> str:
@@ -93,8 +97,22 @@ def exports(names: list[str]) -> str:
     ) + "]\n"  # fmt: skip
 
 
-def namespace_stub(module: ModuleType, front_end: FrontEnd) -> str:
-    functions = generated(module)
+def operators_after(prefix: str) -> dict[str, Operator]:
+    """The operators whose names start with `prefix`, by the rest, if that is a public name."""
+    rests = sorted(name.removeprefix(prefix) for name in OPERATORS if name.startswith(prefix))
+    return {rest: OPERATORS[prefix + rest] for rest in rests if not rest.startswith("_")}
+
+
+def ufunc_stub() -> str:
+    lines = ["from typing import Any\n"]
+    for name, function in sorted(UFUNCS.items()):
+        *inputs, _out, _options = inspect.signature(function).parameters
+        operands = "".join(f"{x}: Any, " for x in inputs)
+        lines.append(f"def {name}({operands}out: Any = ..., **options: Any) -> Any: ...")
+    return "\n".join([*lines, "", exports(sorted(UFUNCS))])
+
+
+def namespace_stub(functions: dict[str, Operator], front_end: FrontEnd) -> str:
     lines = [
         "from collections.abc import Sequence",
         "from typing import Any, TypeAlias\n",
@@ -118,7 +136,11 @@ def stubs() -> dict[Path, str]:
         texts[folder / "__init__.pyi"] = "from .op import *\n\n" + exports(list(generated(package)))
         for name in front_end.namespaces:
             module = importlib.import_module(f"{front_end.package}.{name}")
-            texts[folder / f"{name}.pyi"] = namespace_stub(module, front_end)
+            texts[folder / f"{name}.pyi"] = namespace_stub(generated(module), front_end)
+    texts[FOLDER / "numpy" / "_elementwise.pyi"] = ufunc_stub()
+    for name, prefix in (("__init__", "_npx_"), ("image", "_npx__image_")):
+        path = FOLDER / "numpy_extension" / f"{name}.pyi"
+        texts[path] = namespace_stub(operators_after(prefix), NPX)
     return {path: HEADER + text for path, text in texts.items()}
 
 

@@ -46,5 +46,4 @@ PINF, NINF, PZERO, NZERO = inf, -inf, 0.0, -0.0
 bool = bool_
 
 if _typing.TYPE_CHECKING:
-
-    def __getattr__(name: str) -> _typing.Any: ...
+    from mxnet._stubs.numpy._elementwise import *

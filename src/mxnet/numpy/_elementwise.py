@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as onp
 
@@ -129,6 +129,8 @@ UFUNCS = {name: _unary(name) for name in _UNARY}
 UFUNCS |= {name: _binary(name, entry) for name, entry in BINARY.items()}
 UFUNCS |= {alias: UFUNCS[name] for alias, name in _ALIASES.items()}
 globals().update(UFUNCS)
+if TYPE_CHECKING:
+    from mxnet._stubs.numpy._elementwise import *  # noqa: F403
 
 __all__ = [
     "allclose", "around", "array_equal", "array_equiv", "clip", "divmod", "float_power", "frexp",

@@ -34,5 +34,4 @@ for _name in _OPERATORS:
         globals().setdefault(_name[5:], _operator_function(_name[5:], _name))
 
 if _typing.TYPE_CHECKING:
-
-    def __getattr__(name: str) -> _typing.Any: ...
+    from mxnet._stubs.numpy_extension import *
