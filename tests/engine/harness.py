@@ -27,7 +27,7 @@ def run(function, values, gradients=False, accumulate=False):
     arrays = [array(value) for value in values]
     buffers = []
     for x in arrays if gradients else ():
-        if x._spec.dtype.kind == "f":
+        if x._spec.dtype.kind in "fV":
             buffers.append(array(np.full(x._spec.shape, 0.5, x._spec.dtype)))
             x._source = (Variable(x._spec, buffers[-1], accumulate), 0)
     seed(0)
@@ -47,7 +47,7 @@ def run(function, values, gradients=False, accumulate=False):
 def assert_close(actual, expected, slack=1):
     """Same dtype, shape, NaNs and infinities; numbers agree relative to the largest."""
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    if expected.dtype.kind != "f":
+    if expected.dtype.kind not in "fV":
         np.testing.assert_array_equal(actual, expected)
         return
     tolerance = TOLERANCES[expected.dtype.itemsize] * slack

@@ -10,7 +10,7 @@ import remx.primitives as P
 from remx.compiler.layout import Layouts
 from remx.compiler.storing import Storing
 from remx.graph import Kind
-from remx.graph.dtypes import FLOAT16, FLOAT32, is_float
+from remx.graph.dtypes import FLOAT32, is_float, is_narrow_float
 from remx.kernel.expr import Expr, both, fma
 from remx.kernel.index import Index
 from remx.kernel.kernels import View
@@ -22,8 +22,8 @@ Position = tuple[Index, ...]
 
 
 def widened(value: Expr) -> Expr:
-    """float16 is stored as such, and computed in float32."""
-    return value.cast(FLOAT32) if value.dtype == FLOAT16 else value
+    """A 16-bit float is stored as such, and computed in float32."""
+    return value.cast(FLOAT32) if is_narrow_float(value.dtype) else value
 
 
 class _Operand:

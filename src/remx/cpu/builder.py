@@ -37,7 +37,10 @@ def type_of(element: str, width: int) -> str:
 
 
 def element_of(dtype: str) -> str:
-    """The LLVM type of a NumPy dtype that is given by kind and size, such as "f4"."""
+    """The LLVM type of a NumPy dtype that is given by kind and size, such as "f4".
+
+    bfloat16, which is "V2", is carried as its bits.
+    """
     if dtype[0] == "f":
         return {"2": "half", "4": "float", "8": "double"}[dtype[1]]
     return "i1" if dtype[0] == "b" else f"i{8 * int(dtype[1])}"

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from remx.cpu.builder import TRUE, Builder, Value, constant, element_of
 from remx.cpu.listing import Instruction, Write
 
@@ -31,6 +33,7 @@ _OPERATIONS = {  # For floats, signed integers and unsigned ones.
     "div": ("fdiv", "sdiv", "udiv"),
     "shr": ("", "ashr", "lshr"),
 }
+_BFLOAT16 = "V2"
 _FAMILY = {"f": 0, "i": 1, "u": 2, "b": 2}
 
 
@@ -153,6 +156,8 @@ class Emitter:
     def _emit(self, instruction: Instruction, width: int) -> Value:
         op, dtype, args, detail, _ = instruction
         builder, narrow = self._builder, [self._value(arg, 1) for arg in args]
+        if op == "constant" and dtype == _BFLOAT16:
+            return constant("i16", int(np.float32(detail).view(np.int32)) >> 16)
         if op == "constant":
             number = (
                 float(detail)
@@ -218,6 +223,10 @@ class Emitter:
             return self._cast(first, source, dtype)
         if op == "bitcast":
             return builder.convert(op, first, element_of(dtype))
+        if source == _BFLOAT16:
+            wide = [self._cast(value, source, "f4") for value in values]
+            result = self._arithmetic(op, "f4", "f4", detail, wide)
+            return self._cast(result, "f4", dtype) if dtype == source else result
         if op == "call":
             return self._call(detail, values)
         if op == "rarely":
@@ -244,8 +253,27 @@ class Emitter:
         lanes = [[builder.lane(value, n) for value in values] for n in range(width)]
         return builder.gather_lanes([builder.call(name, lane[0], *lane) for lane in lanes], width)
 
+    def _to_bfloat16(self, value: Value) -> Value:
+        """Round a float32 to its upper half, ties to even. A NaN must not carry into infinity."""
+        builder = self._builder
+        one, half, shift, nan = (constant("i32", n, value.width) for n in (1, 0x7FFF, 16, 0x7FC0))
+        bits = builder.convert("bitcast", value, "i32")
+        odd = builder.binary("and", builder.binary("lshr", bits, shift), one)
+        rounded = builder.binary("lshr", builder.add(builder.add(bits, half), odd), shift)
+        return builder.convert(
+            "trunc", builder.select(builder.compare("uno", value, value), nan, rounded), "i16"
+        )
+
     def _cast(self, value: Value, source: str, dtype: str) -> Value:
         builder, element = self._builder, element_of(dtype)
+        if source == dtype:
+            return value
+        if source == _BFLOAT16:
+            bits = builder.convert("zext", value, "i32")
+            bits = builder.binary("shl", bits, constant("i32", 16, value.width))
+            return self._cast(builder.convert("bitcast", bits, "float"), "f4", dtype)
+        if dtype == _BFLOAT16:
+            return self._to_bfloat16(self._cast(value, source, "f4"))
         if dtype[0] == "b":
             zero = Value(value.element, value.width, "zeroinitializer")
             return builder.compare("une" if source[0] == "f" else "ne", value, zero)

@@ -29,7 +29,7 @@ def compile_program(program: Program) -> Plan | None:
     target = host_target()
     nodes = topological_order([*program.outputs, *program.gradients])
     if target is None or any(
-        isinstance(node.spec, Spec) and node.dtype.kind not in "fiub" for node in nodes
+        isinstance(node.spec, Spec) and node.dtype.kind not in "fiubV" for node in nodes
     ):
         return None
     return Plan(program, target)

@@ -11,7 +11,7 @@ from remx.compiler.layout import dense
 from remx.cpu.launch import blocks
 from remx.cpu.target import Target
 from remx.graph import Dim, Kind, Primitive, Spec, hint, product
-from remx.graph.dtypes import FLOAT16, FLOAT32, DType, is_float
+from remx.graph.dtypes import FLOAT32, DType, is_float, is_narrow_float, working_dtype
 from remx.kernel import expr
 from remx.kernel.index import Index
 from remx.primitives import Tensor
@@ -117,9 +117,9 @@ def multiply(
     a: Tensor, b: Tensor, batch: int, depth: int, target: Target, rows_outermost: bool = False
 ) -> Tensor:
     """`P.contract(a, b, batch, depth)` in what the back end has kernels for, `b` being packed."""
-    if a.dtype == FLOAT16:
-        a, b = a.astype(FLOAT32), b.astype(FLOAT32)
-        return multiply(a, b, batch, depth, target, rows_outermost).astype(FLOAT16)
+    if is_narrow_float(a.dtype):
+        wide = a.astype(FLOAT32), b.astype(FLOAT32)
+        return multiply(*wide, batch, depth, target, rows_outermost).astype(a.dtype)
     kept, start = a.shape[: a.ndim - depth], batch + depth
     rows, columns = product(kept[batch:]), product(b.shape[start:])
     if not is_float(a.dtype) or rows == 1 or columns == 1:
@@ -157,10 +157,7 @@ def contract(node: Tensor, fixed: list[bool], target: Target) -> Tensor:
 
         def cycles(tall: Dim, wide: Dim, is_fixed: bool) -> float:
             packing = 0 if is_fixed else _PACKING_CYCLES * hint(wide)
-            return steps * (
-                best_tile(tall, wide, FLOAT32 if a.dtype == FLOAT16 else a.dtype, target)[0]
-                + packing
-            )
+            return steps * (best_tile(tall, wide, working_dtype(a.dtype), target)[0] + packing)
 
         transposing = _PACKING_CYCLES * hint(rows) * hint(columns)
         if cycles(columns, rows, fixed[0]) + transposing < 0.95 * cycles(rows, columns, fixed[1]):

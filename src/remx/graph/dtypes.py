@@ -22,6 +22,11 @@ def is_float(dtype: DType) -> bool:
     return dtype.kind in "fV"  # bfloat16 is of kind V.
 
 
+def is_narrow_float(dtype: DType) -> bool:
+    """float16 and bfloat16 are for storage: sums and formulas are computed in float32."""
+    return is_float(dtype) and dtype.itemsize < 4
+
+
 def working_dtype(dtype: DType) -> DType:
     """The float type in which to compute on values of `dtype` without losing them."""
     if is_float(dtype):
