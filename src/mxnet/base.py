@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from mxnet.libinfo import __version__ as __version__
 from remx.errors import MXNetError as MXNetError
-
-__version__ = "1.9.1"
 
 string_types = (str,)
 integer_types = (int, np.integer)

@@ -10,6 +10,7 @@ import numpy as np
 
 from remx import images
 from remx.errors import MXNetError
+from remx.files import local_path
 from remx.formats.recordio import IRHeader, RecordFile, pack, split, write_record
 from remx.formats.text import Path, index_line, read_index
 
@@ -35,13 +36,13 @@ class MXRecordIO:
     def __init__(self, uri: Path, flag: str) -> None:
         if flag not in ("r", "w"):
             raise ValueError(f"flag must be 'r' or 'w', not {flag!r}")
-        self.uri, self.flag, self.writable = os.fspath(uri), flag, flag == "w"
+        self.uri, self.flag, self.writable = local_path(uri), flag, flag == "w"
         self.open()
 
     def open(self) -> None:
         """Start at the beginning. A file for writing is emptied."""
         self.close()
-        self._file: Any = _create(self.uri) if self.writable else RecordFile(self.uri)
+        self._file: Any = open(self.uri, "wb") if self.writable else RecordFile(self.uri)  # noqa: SIM115
         self._position, self.pid, self.is_open = 0, os.getpid(), True
 
     def close(self) -> None:
@@ -88,10 +89,6 @@ class MXRecordIO:
         return record
 
 
-def _create(path: Path) -> Any:
-    return open(path, "wb")
-
-
 class MXIndexedRecordIO(MXRecordIO):
     """Records with keys of `key_type`, whose offsets are in the text file `idx_path`.
 
@@ -103,7 +100,7 @@ class MXIndexedRecordIO(MXRecordIO):
     def __init__(
         self, idx_path: Path, uri: Path, flag: str, key_type: Callable[[Any], Any] = int
     ) -> None:
-        self.idx_path, self.key_type = os.fspath(idx_path), key_type
+        self.idx_path, self.key_type = local_path(idx_path), key_type
         super().__init__(uri, flag)
 
     def open(self) -> None:
@@ -111,7 +108,7 @@ class MXIndexedRecordIO(MXRecordIO):
         entries = [] if self.writable else list(read_index(self.idx_path, self.key_type))
         self.idx, self.keys = dict(entries), [key for key, _ in entries]
         if self.writable:
-            self.fidx = _create(self.idx_path)
+            self.fidx = open(self.idx_path, "wb")  # noqa: SIM115
 
     def close(self) -> None:
         super().close()

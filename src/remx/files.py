@@ -1,4 +1,4 @@
-"""Writing a file so that a failure leaves the previous one whole."""
+"""Users' paths, and writing a file so that a failure leaves the previous one whole."""
 
 from __future__ import annotations
 
@@ -8,6 +8,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from remx.errors import MXNetValueError
+
+_COPY_COMMANDS = {
+    "s3": "`aws s3 cp`", "hdfs": "`hdfs dfs -get` or `-put`", "viewfs": "`hdfs dfs -get` or `-put`",
+    "http": "mx.gluon.utils.download", "https": "mx.gluon.utils.download",
+}  # fmt: skip
+
+
+def local_path(path: str | os.PathLike[str]) -> str:
+    """A path or a `file://` address as a path. Addresses on other machines are refused."""
+    text = os.fsdecode(path)
+    scheme, colon, _ = text.partition(":/")  # pathlib folds the two slashes into one.
+    if colon and (command := _COPY_COMMANDS.get(scheme.lower())):
+        raise MXNetValueError(
+            f"{text} is not a local path: copy the file with {command}, or mount its store"
+        )
+    return text.removeprefix("file://")
+
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator[BinaryIO]:
@@ -15,6 +33,7 @@ def atomic_write(path: str | os.PathLike[str], *, durable: bool = True) -> Itera
 
     A `durable` file reaches the disk first, so that it also survives a power cut.
     """
+    path = local_path(path)
     if os.path.exists(path) and not os.path.isfile(path):  # A pipe or device cannot be replaced.
         with open(path, "wb") as file:
             yield file
@@ -32,7 +51,7 @@ def atomic_write(path: str | os.PathLike[str], *, durable: bool = True) -> Itera
         os.replace(partial, target)
     except OSError as error:
         if error.filename == partial:
-            error.filename = os.fspath(path)
+            error.filename = path
         raise
     finally:
         with suppress(OSError):

@@ -18,6 +18,7 @@ from mxnet.context import cpu
 from mxnet.ndarray import NDArray
 from mxnet.util import is_np_array
 from remx import images
+from remx.files import local_path
 from remx.errors import MXNetError, MXNetTypeError, ShapeError
 from remx.images import Box, scale_down
 from remx.runtime import MODE, Array
@@ -75,7 +76,7 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: Any = None) -> A
 def imread(filename: Any, flag: int = 1, to_rgb: bool = True, out: Any = None) -> Any:
     """`imdecode` of a file."""
     try:
-        with open(filename, "rb") as file:
+        with open(local_path(filename), "rb") as file:
             return imdecode(file.read(), flag, to_rgb, out)
     except (OSError, MXNetError) as error:
         raise MXNetError(f"{filename}: {getattr(error, 'strerror', error)}") from None

@@ -8,6 +8,7 @@ from typing import Any
 from mxnet import ndarray as classic
 from mxnet.numpy import from_dlpack, ndarray
 from mxnet.util import np_shape
+from remx.files import local_path
 
 __all__ = [
     "from_dlpack", "from_numpy", "load", "save", "savez", "to_dlpack_for_read",
@@ -38,7 +39,7 @@ def load(file: str | os.PathLike[str]) -> Any:
         if array.stype != "default":
             raise ValueError(f"{file} holds a sparse array: read it with mx.nd.load")
         array.__class__ = ndarray
-    with open(file, "rb") as source:
+    with open(local_path(file), "rb") as source:
         return loaded[0] if source.read(6) == b"\x93NUMPY" else loaded
 
 

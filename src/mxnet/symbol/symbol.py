@@ -22,7 +22,7 @@ from mxnet.symbol._compose import compose, shown_attrs, stored_attrs, stored_nam
 from mxnet.symbol._inference import Inferred, dtypes_of, given_dtype, listing, shapes_of
 from mxnet.symbol._json import describe, from_json, to_json
 from remx.errors import MXNetIndexError, MXNetTypeError, MXNetValueError
-from remx.files import atomic_write
+from remx.files import atomic_write, local_path
 from remx.operators.attributes import to_text
 from remx.operators.graph import (
     Entry,
@@ -238,7 +238,7 @@ class Symbol(Arithmetic):
         """Write `tojson()` to a file. A failure leaves the previous file whole."""
         text = self.tojson(remove_amp_cast).encode()
         try:
-            with atomic_write(_path(fname)) as file:
+            with atomic_write(fname) as file:
                 file.write(text)
         except OSError as error:
             raise MXNetError(f"Cannot save a symbol to {fname}: {error}") from error
@@ -428,7 +428,7 @@ def Group(symbols: Iterable[Symbol], create_fn: Callable[..., Symbol] = Symbol) 
 def load(fname: str | os.PathLike[str]) -> Symbol:
     """Read a symbol from a JSON file of any version of MXNet."""
     try:
-        text = _path(fname).read_bytes()
+        text = Path(local_path(fname)).read_bytes()
     except OSError as error:
         raise MXNetError(f"Cannot load a symbol from {fname}: {error}") from error
     return Symbol(from_json(text, str(fname)))
@@ -439,7 +439,3 @@ def load_json(json_str: str) -> Symbol:
     if not isinstance(json_str, str):
         raise MXNetTypeError(f"json_str must be a string, not {type(json_str)}")
     return Symbol(from_json(json_str))
-
-
-def _path(fname: str | os.PathLike[str]) -> Path:
-    return Path(os.fspath(fname).removeprefix("file://"))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cache
+
+from remx.autodiff.scan import Scan
 from remx.compiler.folding import Stability
 from remx.compiler.rewriting import Rules
 from remx.compiler.simplify import SIMPLIFY
-from remx.compiler.sweeps import sweep_rule
-from remx.cpu import convolution, irregular, products
+from remx.cpu import convolution, irregular, products, sweeps
 from remx.cpu.target import Target
 from remx.primitives import Tensor
 from remx.primitives.contraction import Contract
@@ -17,8 +19,7 @@ from remx.primitives.tensor import Item
 
 
 def target_rules(target: Target, stability: Stability) -> Rules:
-    rules = Rules(SIMPLIFY)
-    rules(Item)(sweep_rule())
+    rules, swept = Rules(SIMPLIFY), cache(sweeps.swept)
     rules(Scatter)(irregular.scatter_rows)
     rules(CumulativeSum)(irregular.running_sum)
 
@@ -33,5 +34,11 @@ def target_rules(target: Target, stability: Stability) -> Rules:
             case Correlate(geometry, shape):
                 return convolution.correlate(a, b, geometry, shape, target)
         return products.contract(node, [stability.is_prepared(x) for x in (a, b)], target)
+
+    @rules(Item)
+    def to_sweep(node: Tensor) -> Tensor | None:
+        assert isinstance(node.primitive, Item)
+        results = swept(node.inputs[0]) if isinstance(node.inputs[0].primitive, Scan) else None
+        return None if results is None else results[node.primitive.position]
 
     return rules

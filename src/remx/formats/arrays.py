@@ -12,7 +12,7 @@ from typing import BinaryIO
 import numpy as np
 
 from remx.errors import MXNetError
-from remx.files import atomic_write
+from remx.files import atomic_write, local_path
 from remx.formats.stored import (
     DTYPE_NAMES,
     Reader,
@@ -39,7 +39,8 @@ _SMALLEST_RECORD = 4
 
 def load(path: str | os.PathLike[str]) -> Loaded:
     """The arrays of a file: a dict if it names them, else a list."""
-    with _explained(f"Cannot load arrays from {os.fspath(path)!r}"), open(path, "rb") as file:
+    path = local_path(path)
+    with _explained(f"Cannot load arrays from {path!r}"), open(path, "rb") as file:
         if not file.seekable():
             return _read_buffer(file.read())
         size = file.seek(0, os.SEEK_END)

@@ -10,13 +10,14 @@ import zlib
 import numpy as np
 
 from remx.errors import MXNetValueError
+from remx.files import local_path
 from remx.formats.recordio import UnreadableFileError
 from remx.formats.text import Path
 
 
 def read_idx(path: Path, ndim: int) -> np.ndarray:
     try:
-        with open(path, "rb") as file:
+        with open(local_path(path), "rb") as file:
             content = file.read()
         if content.startswith(b"\x1f\x8b"):
             content = gzip.decompress(content)

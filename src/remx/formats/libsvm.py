@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from remx.errors import MXNetError, MXNetValueError
+from remx.files import local_path
 from remx.graph.dtypes import FLOAT32, FLOAT64, INT64
 from remx.kernel.expr import Expr, maximum, minimum, select
 from remx.kernel.routines import Code, Memory, Variable
@@ -217,7 +218,7 @@ def _complaint(content: bytes, fault: int, position: int, width: int) -> str:
 
 def load(path: str | os.PathLike[str], width: int, part: int = 0, parts: int = 1) -> Table:
     """`parse` a file, or the files of a folder in the order of their names."""
-    source, tables = Path(path), []
+    source, tables = Path(local_path(path)), []
     try:
         files = sorted(source.glob("[!.]*")) if source.is_dir() else [source]
         for source in files:

@@ -17,6 +17,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from remx.errors import MXNetError, MXNetValueError
+from remx.files import local_path
 
 _MAGIC = struct.pack("<I", 0xCED7230A)
 _PART = struct.Struct("<4sI")
@@ -53,9 +54,9 @@ class RecordFile:
     """Reads records by offset. It keeps no position, so threads and forks can share it."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = os.fspath(path)
+        self.path = local_path(path)
         try:
-            self._file = open(path, "rb", buffering=0)  # noqa: SIM115
+            self._file = open(self.path, "rb", buffering=0)  # noqa: SIM115
         except OSError as error:
             raise UnreadableFileError(error.errno, error.strerror, self.path) from None
         self.close = weakref.finalize(self, self._file.close)

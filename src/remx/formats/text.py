@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from remx.errors import MXNetValueError
+from remx.files import local_path
 from remx.formats.recordio import UnreadableFileError
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -20,7 +21,7 @@ _SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas", " ":
 
 def files_at(path: Path) -> list[str]:
     """The file itself, the visible files of a directory, or several paths joined by ';'."""
-    path = os.fspath(path)
+    path = local_path(path)
     if os.path.isdir(path):
         paths = (os.path.join(path, name) for name in sorted(os.listdir(path)) if name[0] != ".")
         return list(filter(os.path.isfile, paths))
@@ -30,7 +31,7 @@ def files_at(path: Path) -> list[str]:
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with open(local_path(path), encoding="utf-8-sig") as file:
             for number, line in enumerate(file, 1):
                 if line.strip(", \t\n"):  # Spreadsheets save an empty row as its separators.
                     yield number, line.strip()

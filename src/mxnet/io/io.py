@@ -1,0 +1,3 @@
+"""The path by which MXNet's pickles and some libraries name the iterators."""
+
+from mxnet.io import *  # noqa: F403
