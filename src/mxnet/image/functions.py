@@ -18,8 +18,8 @@ from mxnet.context import cpu
 from mxnet.ndarray import NDArray
 from mxnet.util import is_np_array
 from remx import images
-from remx.files import local_path
 from remx.errors import MXNetError, MXNetTypeError, ShapeError
+from remx.files import local_path
 from remx.images import Box, scale_down
 from remx.runtime import MODE, Array
 from remx.runtime.array import copied
