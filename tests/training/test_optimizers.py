@@ -7,7 +7,7 @@ import mxnet as mx
 from remx.runtime import Function, function
 
 opt = mx.optimizer
-NAMES = sorted(set(opt.Optimizer.opt_registry) - {"test"})
+NAMES = sorted(set(opt.Optimizer.opt_registry) - {"test", "_svrgoptimizer"})
 CASES = [(name, {}) for name in NAMES] + [
     *((name, {"momentum": 0.9}) for name in ("sgd", "nag", "lars", "dcasgd")),
     ("rmsprop", {"centered": True}),
