@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 from remx.errors import MXNetError, ShapeError
 from remx.operators.graph.inference import infer_shapes, is_known, lacks_shape
@@ -11,9 +11,16 @@ from remx.operators.graph.node import Entry, OperatorNode, topological_order
 from remx.operators.solver import PartialShape
 from remx.primitives import Tensor
 
+Revision: TypeAlias = Callable[[OperatorNode, Sequence[Tensor], Sequence[Tensor]], Sequence[Tensor]]
 
-def expand(entries: Sequence[Entry], values: Mapping[OperatorNode, Tensor]) -> list[Tensor]:
-    """The tensors of `entries`, given one for each variable. Call it inside a trace."""
+
+def expand(
+    entries: Sequence[Entry], values: Mapping[OperatorNode, Tensor], revise: Revision | None = None
+) -> list[Tensor]:
+    """The tensors of `entries`, given one for each variable. Call it inside a trace.
+
+    `revise(node, inputs, results)` sees each operator, and gives the results to go on with.
+    """
     order = topological_order(entries)
     shapes = {}
     if unsized := [node for node in order if lacks_shape(node)]:
@@ -31,6 +38,8 @@ def expand(entries: Sequence[Entry], values: Mapping[OperatorNode, Tensor]) -> l
                 attributes = attributes | _sized(shapes[node][0])
             inputs = [results[source][number] for source, number in node.inputs]
             results[node] = node.operator.apply(inputs, attributes)
+            if revise:
+                results[node] = revise(node, inputs, results[node])
     return [results[node][number] for node, number in entries]
 
 
