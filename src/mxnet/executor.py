@@ -19,7 +19,7 @@ from mxnet.symbol.symbol import Symbol
 from remx.errors import MXNetTypeError, MXNetValueError, ShapeError
 from remx.graph import Spec
 from remx.operators.graph import Entry, GraphFunction, arguments_and_states, topological_order
-from remx.operators.graph.node import output_name
+from remx.operators.graph.node import monitored_inputs, output_name
 from remx.operators.graph.runner import weight_like
 from remx.operators.graph.simplify import merge_duplicates
 from remx.operators.sparse.arrays import assign, total
@@ -350,10 +350,10 @@ class _Monitored:
     ) -> None:
         watched: list[tuple[str, Entry]] = []
         for node in topological_order(entries):
-            for entry, slot in zip(node.inputs, node.input_slots()) if inputs_too else ():
+            for name, entry in monitored_inputs(node) if inputs_too else ():
                 if entry[0].operator is None:
                     watched.append((entry[0].name, entry))
-                watched.append((f"{node.name}_{slot.name}", entry))
+                watched.append((name, entry))
             if node.operator is not None:
                 watched += [(output_name(entry), entry) for entry in node.outputs()]
         extra = dict.fromkeys(entry for _, entry in watched)

@@ -109,3 +109,9 @@ def test_waitall_does_not_repeat_an_error_that_was_seen():
     nd.waitall()
     with pytest.raises(mx.MXNetError):
         first.wait_to_read()
+
+
+def test_exp_of_a_small_array_is_correctly_rounded(monkeypatch):
+    monkeypatch.setenv("REMX_TIER", "interpret")
+    x = np.linspace(-8, 8, 257, dtype="float32")
+    assert nd.exp(nd.array(x)).asnumpy().tolist() == np.exp(x, dtype="f8").astype("f4").tolist()

@@ -145,6 +145,14 @@ def test_monitor_sees_outputs_and_arguments_and_leaves_gradients_alone():
     assert len(exe.outputs) == 1 and not exe.grad_arrays[0].asnumpy().any()
 
 
+def test_a_monitor_names_inputs_as_mxnet_does():
+    net = S.Activation(S.exp(S.var("x"), name="e"), act_type="relu", name="a")
+    exe, names = net.bind(mx.cpu(), [nd.ones(2)]), []
+    exe.set_monitor_callback(lambda name, _: names.append(name.decode()), monitor_all=True)
+    exe.forward()
+    assert names == ["x", "e_data", "e_output", "a_input0", "a_output"]
+
+
 def test_only_weights_are_stable():
     weight = S.var("w")
     out = S.BatchNorm(S.FullyConnected(S.var("x"), weight * 2, num_hidden=2))

@@ -11,7 +11,7 @@ from mxnet.gluon._parameter_dict import brief_list
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
 from remx.operators.graph import Entry, GraphFunction, OperatorNode, topological_order, variables
-from remx.operators.graph.node import output_name, substitute
+from remx.operators.graph.node import monitored_inputs, output_name, substitute
 
 
 class CachedOp:
@@ -94,17 +94,11 @@ def _one_variable_per_name(
     return entries, by_name
 
 
-# MXNet's hooks number the inputs of these operators.
-_UNNAMED_INPUTS = {"Activation": ["input0"]}
-
-
 def _watch_list(entries: Sequence[Entry], with_inputs: bool) -> list[tuple[str, str, Entry]]:
     watched = []
     for node in topological_order(entries):
         if node.operator is not None:
-            named = list(zip(node.input_slots(), node.inputs)) if with_inputs else []
-            names = _UNNAMED_INPUTS.get(node.operator.name) or [slot.name for slot, _ in named]
-            values = [(f"{node.name}_{name}", entry) for name, (_, entry) in zip(names, named)]
+            values = monitored_inputs(node) if with_inputs else []
             values += [(output_name(entry), entry) for entry in node.outputs()]
             watched += [(name, node.operator.name, entry) for name, entry in values]
     return watched

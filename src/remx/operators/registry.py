@@ -175,7 +175,11 @@ class Operator:
             self._solve(slots, [x.shape for x in inputs], [], attributes)
         present, given = {slot.name for slot in slots}, iter(inputs)
         fixed = [next(given) if slot.name in present else None for slot in self.schema.inputs]
-        results = self.body(*fixed, *given, **attributes)
+        outer = P.CHECK_PREFIX.set(f"{self.name}: ")
+        try:
+            results = self.body(*fixed, *given, **attributes)
+        finally:
+            P.CHECK_PREFIX.reset(outer)
         return (results,) if isinstance(results, Tensor) else tuple(results)
 
     def measured(self, values: Sequence[Any], attributes: Attributes) -> Attributes:

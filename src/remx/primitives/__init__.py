@@ -36,6 +36,7 @@ from remx.primitives.convolution import Geometry, convolve, convolve_back
 from remx.primitives.elementwise import Elementwise, broadcast_shapes, cast, unify, where, widen
 from remx.primitives.gradients import custom_gradient, stop_gradient
 from remx.primitives.indexing import (
+    CHECK_PREFIX,
     checked_indices,
     gather,
     require,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ from remx.primitives.reductions import reduce_min
 from remx.primitives.sources import constant, full, iota, positions, zeros_like
 from remx.primitives.tensor import Tensor, Value, primitive
 from remx.primitives.views import broadcast_index, broadcast_to, move_axis, normalize_axis
+
+# What comes before the message of a check, which fails long after its operator has returned.
+CHECK_PREFIX: ContextVar[str] = ContextVar("check_prefix", default="")
 
 
 def _selected_shape(shape: Shape, indices: Sequence[Spec]) -> Shape:
@@ -111,7 +115,8 @@ def require(
     """`x`, provided that `condition` holds everywhere. If not, reading the result raises."""
     if condition.size == 0:
         return x
-    return where(Tensor(Check(error, message), (reduce_min(condition),)), 0, x)
+    check = Check(error, CHECK_PREFIX.get() + message)
+    return where(Tensor(check, (reduce_min(condition),)), 0, x)
 
 
 def _clipped(shape: Shape, indices: Sequence[Tensor]) -> list[Tensor]:

@@ -42,6 +42,11 @@ def _special(name: str, *leading: int) -> Callable[[Any], Any]:
     return evaluate
 
 
+def _evaluate_exp(x: Any) -> Any:
+    """NumPy's own float32 `exp` is up to 2.5 units in the last place off, and misses e itself."""
+    return np.exp(x, dtype="float64").astype(x.dtype, copy=False)
+
+
 def _evaluate_sigmoid(x: Any) -> Any:
     one = working_dtype(x.dtype).type(1)
     return (one / (np.exp(-x, dtype=one.dtype) + one)).astype(x.dtype, copy=False)
@@ -66,7 +71,7 @@ def _polygamma(order: int) -> Elementwise:
 
 sqrt = _function("sqrt", np.sqrt, lambda g, y, x: g / (2 * y), lambda x: x.apply("sqrt"), cost=6)
 cbrt = _function("cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y), functions.cbrt)
-exp = _function("exp", np.exp, lambda g, y, x: g * y, functions.exp)
+exp = _function("exp", _evaluate_exp, lambda g, y, x: g * y, functions.exp)
 expm1 = _function("expm1", np.expm1, lambda g, y, x: g * exp(x), functions.expm1)
 log = _function("log", np.log, lambda g, y, x: g / x, functions.log)
 log1p = _function("log1p", np.log1p, lambda g, y, x: g / (1 + x), functions.log1p)

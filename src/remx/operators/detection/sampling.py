@@ -192,7 +192,7 @@ def interpolate(maps: Tensor, plane: Tensor, y: Tensor, x: Tensor, weight: Tenso
     column, across = neighbours(x, width, [0, 1, 0, 1])
     rows, weights = (
         (plane[..., None] * height + row) * width + column,
-        down * across * weight[..., None],
+        (down * across * weight[..., None]).astype(maps.dtype),
     )
     shape = P.broadcast_shapes(rows.shape, weights.shape)
     taps = [P.broadcast_to(t, shape).reshape(*shape[:-2], shape[-2] * 4) for t in (rows, weights)]

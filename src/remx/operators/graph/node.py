@@ -10,6 +10,7 @@ from remx.operators.registry import Operator
 from remx.operators.schema import InputSlot
 
 Entry: TypeAlias = tuple["OperatorNode", int]  # A node, and one of its outputs.
+_NUMBERED_INPUTS = ("Activation", "SoftmaxActivation")
 
 
 class OperatorNode:
@@ -115,6 +116,13 @@ def output_name(entry: Entry) -> str:
     if node.operator is None:
         return node.name
     return f"{node.name}_{node.output_names[number]}" if node.name else node.output_names[number]
+
+
+def monitored_inputs(node: OperatorNode) -> list[tuple[str, Entry]]:
+    """A node's inputs, under the names that MXNet shows to monitors and hooks."""
+    numbered = node.operator is not None and node.operator.name in _NUMBERED_INPUTS
+    names = ["input0"] if numbered else [slot.name for slot in node.input_slots()]
+    return [(f"{node.name}_{name}", entry) for name, entry in zip(names, node.inputs)]
 
 
 def rebuild(

@@ -62,7 +62,7 @@ def _splitting(name: str, least_rank: int, usual_axis: int) -> None:
     ) -> list[Tensor]:
         if data.ndim < least_rank:
             raise ShapeError(f"data has shape {data.shape}, expected {least_rank} axes or more")
-        axis = min(axis, data.ndim - 1) if name == "hsplit" else axis
+        axis = 0 if name == "hsplit" and axis == data.ndim == 1 else axis
         if sections and data.shape[P.normalize_axis(axis, data.ndim)] % sections:
             raise ShapeError(f"axis {axis} of {data.shape} cannot be cut in {sections} equal parts")
         return split_v2(

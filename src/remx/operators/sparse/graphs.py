@@ -167,7 +167,7 @@ def graph_compact(
         raise MXNetValueError("each of graph_sizes needs one graph and one array of vertices")
     pairs = list(zip(graph_data, graph_sizes))
     for (graph, size), vertices in zip(pairs, graph_data[len(pairs) :]):
-        if not 0 <= size <= min(graph.shape[0], vertices.size):
+        if graph.ndim != 2 or not 0 <= size <= min(graph.shape[0], vertices.size):
             raise MXNetValueError(f"a graph of shape {graph.shape} cannot have {size} vertices")
     specs = [((size, size), x.dtype) for x, size in pairs] * (1 + return_mapping)
     given = {"graph_sizes": graph_sizes, "return_mapping": return_mapping}
@@ -242,7 +242,7 @@ def _sampler(name: str, stypes: Types, doc: str) -> None:
         max_num_vertices: Count = 100,
     ) -> Sequence[Tensor]:
         graph, most = data[0], max_num_vertices
-        if graph.shape != graph.shape[:1] * 2:
+        if graph.ndim != 2 or graph.shape[0] != graph.shape[1]:
             raise ShapeError(f"the graph must be square, not of shape {graph.shape}")
         specs = [((most + 1,), INT64), ((most, graph.shape[1]), graph.dtype), ((most,), INT64)]
         if leading == 2:
