@@ -191,6 +191,9 @@ class Builder:
     def convert(self, op: str, value: Value, element: str) -> Value:
         return self.emit(element, value.width, f"{op} {value} to {type_of(element, value.width)}")
 
+    def reinterpret(self, value: Value, element: str, width: int) -> Value:
+        return self.emit(element, width, f"bitcast {value} to {type_of(element, width)}")
+
     def call(self, name: str, like: Value | None, *arguments: Value) -> Value:
         """Call a function from outside the module, whose result has the type of `like`."""
         result = like.type if like else "void"

@@ -13,10 +13,11 @@ from collections.abc import Sequence
 import remx.primitives as P
 from remx.compiler.layout import dense
 from remx.cpu import winograd
-from remx.cpu.products import best_tile, multiply
+from remx.cpu.accumulation import sum_dtype, word_size
+from remx.cpu.products import best_tile, multiply, whole_words
 from remx.cpu.target import Target
 from remx.graph import Dim, Shape, Spec, hint, product
-from remx.graph.dtypes import FLOAT32
+from remx.graph.dtypes import FLOAT32, is_float
 from remx.primitives import Geometry, Tensor
 from remx.primitives.movement import Assemble, Overlay, Windows
 
@@ -65,13 +66,19 @@ def _apply(
     target: Target,
 ) -> Tensor:
     groups, *kernel, inputs, outputs = filters.shape
+    depthwise, sums = _is_depthwise(groups, inputs, outputs), sum_dtype(padded.dtype)
+    if word_size(padded.dtype) > 1 and not depthwise:
+        grouped = dense(whole_words(padded.reshape(*padded.shape[:-1], groups, inputs), -1))
+        padded = grouped.reshape(*padded.shape[:-1], groups * grouped.shape[-1])
+        filters = whole_words(filters, -2)
     patches = _patches(padded, tuple(kernel), strides, dilations, groups)
     group_axis = padded.ndim - 1
-    if _is_depthwise(groups, inputs, outputs):
+    if depthwise:
         # The groups are the vector lanes, so the filters are stored with them last too.
         lanes_last = P.move_axis(dense(P.move_axis(filters, 0, -2)), -2, 0)
-        terms = P.widen(patches[..., None]) * P.widen(lanes_last)
-        result = P.reduce_sum(terms, range(group_axis + 1, patches.ndim)).astype(padded.dtype)
+        terms = patches[..., None].astype(sums) * lanes_last.astype(sums)
+        result = P.reduce_sum(terms, range(group_axis + 1, patches.ndim))
+        result = result.astype(padded.dtype) if is_float(padded.dtype) else result
     else:
         by_group = multiply(
             P.move_axis(patches, group_axis, 0),
@@ -80,6 +87,7 @@ def _apply(
             len(kernel) + 1,
             target,
             rows_outermost=True,
+            in_words=True,
         )
         result = P.move_axis(by_group, 0, group_axis)
     return result.reshape(*result.shape[:group_axis], groups * outputs)
@@ -88,7 +96,7 @@ def _apply(
 def convolve(
     image: Tensor, weight: Tensor, geometry: Geometry, fixed: bool, target: Target
 ) -> Tensor:
-    """The weight is `fixed` if it is packed ahead of the calls."""
+    """The weight is `fixed` if it is packed ahead of the calls. Bytes are summed in int32."""
     filters = _filters(weight, geometry.groups)
     if size := winograd.tile_size(
         geometry.output_shape(image.shape, weight.shape), weight.spec, geometry, fixed, target

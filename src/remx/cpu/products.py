@@ -8,14 +8,22 @@ import numpy as np
 
 import remx.primitives as P
 from remx.compiler.layout import dense
+from remx.cpu.accumulation import Accumulation, Floats, accumulation_for, sum_dtype, word_size
 from remx.cpu.launch import blocks
 from remx.cpu.target import Target
 from remx.graph import Dim, Kind, Primitive, Spec, hint, product
-from remx.graph.dtypes import FLOAT32, DType, is_float, is_narrow_float, working_dtype
+from remx.graph.dtypes import (
+    INT32,
+    UINT32,
+    DType,
+    is_float,
+    working_dtype,
+)
 from remx.kernel import expr
 from remx.kernel.index import Index
 from remx.primitives import Tensor
 from remx.primitives.contraction import Contract
+from remx.primitives.elementwise import Cast
 
 _MOST_ROWS = 8  # Each takes a general register for its pointer.
 _PACKING_CYCLES = 0.7
@@ -66,8 +74,37 @@ class Panels(Primitive):
 
 
 @P.primitive
+class Words(Primitive):
+    """`[..., step, column]` as `[..., column]`, with the bits of the steps side by side."""
+
+    kind = Kind.REINDEX
+    cost = 4
+
+    def memory_order(self, ndim: int) -> tuple[int, ...]:
+        return tuple(range(ndim))
+
+    def infer(self, b: Spec) -> Spec:
+        return Spec((*b.shape[:-2], b.shape[-1]), UINT32)
+
+    def evaluate(self, b: Any) -> Any:
+        return np.ascontiguousarray(b.swapaxes(-1, -2)).view(UINT32)[..., 0]
+
+    def lower(self, index: tuple[Index, ...], b: expr.Operand) -> expr.Expr:
+        *rest, column = index
+        steps = [b.at((*rest, Index({}, step), column)) for step in range(b.shape[-2])]
+        size = steps[0].dtype.itemsize
+        word, *others = (x.bits_as(np.dtype(f"u{size}")).cast(UINT32) for x in steps)
+        for number, bits in enumerate(others, 1):
+            word |= bits << (8 * size * number)
+        return word
+
+
+@P.primitive
 class Tiled(Primitive):
-    """`Contract`, with its second operand packed as by `Panels` from `columns` columns."""
+    """`Contract`, with its second operand packed as by `Panels` from `columns` columns.
+
+    A narrow first operand has one more axis, which runs through a word; the panels are of `Words`.
+    """
 
     kind = Kind.CONTRACT
     batch: int
@@ -75,28 +112,40 @@ class Tiled(Primitive):
     columns: Dim
     tile: Tile
     rows_outermost: bool = False
+    accumulation: Accumulation = Floats()
 
     def memory_order(self, ndim: int) -> tuple[int, ...]:
         batch, rows = range(self.batch), range(self.batch, ndim - 1)
         return (*rows, *batch, ndim - 1) if self.rows_outermost else tuple(range(ndim))
 
     def infer(self, a: Spec, panels: Spec) -> Spec:
-        return Spec((*a.shape[: len(a.shape) - self.depth], self.columns), a.dtype)
+        kept = len(a.shape) - self.depth - (word_size(a.dtype) > 1)
+        return Spec((*a.shape[:kept], self.columns), sum_dtype(a.dtype))
 
     def evaluate(self, a: Any, panels: Any) -> Any:
         packed = np.moveaxis(panels, self.batch, -3)
-        b = np.empty((*packed.shape[:-3], self.columns), a.dtype)
+        b = np.empty((*packed.shape[:-3], self.columns), panels.dtype)
         b[..., self.tile.first_columns(self.columns)[..., None] + np.arange(self.tile.width)] = (
             packed
         )
-        return Contract(self.batch, self.depth).evaluate(a, b)
+        if word_size(a.dtype) == 1:
+            return Contract(self.batch, self.depth).evaluate(a, b)
+        b = b[..., None].view(a.dtype if is_float(a.dtype) else np.int8).swapaxes(-1, -2)
+        wide = sum_dtype(a.dtype)
+        rows = a.astype(wide) + 128 * (a.dtype.kind == "i")
+        return Contract(self.batch, self.depth + 1).evaluate(rows, b.astype(wide))
+
+
+def _vector_width(columns: Dim, dtype: DType, target: Target) -> int:
+    width = target.lanes(dtype)
+    while width > columns:
+        width //= 2
+    return width
 
 
 def best_tile(rows: Dim, columns: Dim, dtype: DType, target: Target) -> tuple[float, Tile]:
     """The tile that covers the result soonest, and the cycles that takes for one step of depth."""
-    width = target.lanes(dtype)
-    while width > columns:
-        width //= 2
+    width = _vector_width(columns, dtype, target)
     # The last tile overlaps the one before, so there must be rows for a whole one.
     most_rows = _MOST_ROWS if rows >= _MOST_ROWS else int(rows)
     # Sizes that vary are taken to be large, and so to fit any tile.
@@ -114,20 +163,65 @@ def best_tile(rows: Dim, columns: Dim, dtype: DType, target: Target) -> tuple[fl
 
 
 def multiply(
-    a: Tensor, b: Tensor, batch: int, depth: int, target: Target, rows_outermost: bool = False
+    a: Tensor,
+    b: Tensor,
+    batch: int,
+    depth: int,
+    target: Target,
+    rows_outermost: bool = False,
+    in_words: bool = False,
 ) -> Tensor:
-    """`P.contract(a, b, batch, depth)` in what the back end has kernels for, `b` being packed."""
-    if is_narrow_float(a.dtype):
-        wide = a.astype(FLOAT32), b.astype(FLOAT32)
-        return multiply(*wide, batch, depth, target, rows_outermost).astype(a.dtype)
+    """`P.contract(a, b, batch, depth)` in what the back end has kernels for, `b` being packed.
+
+    Bytes are summed in int32. `in_words` promises that `a` is a view of what `whole_words` gave.
+    """
     kept, start = a.shape[: a.ndim - depth], batch + depth
     rows, columns = product(kept[batch:]), product(b.shape[start:])
-    if not is_float(a.dtype) or rows == 1 or columns == 1:
-        return _summed(a, b, batch, depth)
-    tile = best_tile(rows, columns, a.dtype, target)[1]
-    panels = dense(panels_of(b.reshape(*b.shape[:start], columns), batch, tile))
-    result = Tensor(Tiled(batch, depth, columns, tile, rows_outermost), (a, panels))
-    return result.reshape(*kept, *b.shape[start:])
+    sums, result_shape = sum_dtype(a.dtype), (*kept, *b.shape[start:])
+    dtype = a.dtype if is_float(a.dtype) else sums
+    if rows == 1 or columns == 1 or depth == 0 or not (is_float(dtype) or a.dtype.itemsize == 1):
+        return summed(a.astype(sums), b.astype(sums), batch, depth).astype(dtype)
+    accumulation = accumulation_for(a.dtype, _vector_width(columns, sums, target), target)
+    if accumulation is None:
+        wide = a.astype(sums), b.astype(sums)
+        return multiply(*wide, batch, depth, target, rows_outermost).astype(dtype)
+    b = matrix = b.reshape(*b.shape[:start], columns)
+    if sums != a.dtype:
+        a = _split_words(a if in_words else dense(whole_words(a, -1)), a.ndim - 1)
+        b = Tensor(Words(), (_split_words(whole_words(b, start - 1), start - 1),))
+    registers = target.registers - accumulation.spare_registers
+    tile = best_tile(rows, columns, sums, target._replace(registers=registers))[1]
+    tiled = Tiled(batch, depth, columns, tile, rows_outermost, accumulation)
+    result = Tensor(tiled, (a, dense(panels_of(b, batch, tile))))
+    if a.dtype.kind == "i":  # The tile has added 128 to each of its bytes.
+        excess = P.reduce_sum(matrix.astype(sums), range(batch, start)) * 128
+        result -= excess.reshape(*kept[:batch], *[1] * (len(kept) - batch), columns)
+    return result.astype(dtype).reshape(result_shape)
+
+
+def whole_words(x: Tensor, axis: int) -> Tensor:
+    """Lengthen an axis with zeros to a whole number of words."""
+    size, widths = word_size(x.dtype), [(0, 0)] * x.ndim
+    widths[axis] = 0, (x.shape[axis] + size - 1) // size * size - x.shape[axis]
+    return P.pad(x, widths)
+
+
+def _split_words(x: Tensor, axis: int) -> Tensor:
+    size = word_size(x.dtype)
+    return x.reshape(*x.shape[:axis], x.shape[axis] // size, size, *x.shape[axis + 1 :])
+
+
+def as_bytes(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor] | None:
+    """The bytes that two int32 operands were cast from, if those of the second are signed."""
+
+    def source(x: Tensor) -> Tensor | None:
+        if type(x.primitive) is Cast:
+            return x.inputs[0] if x.inputs[0].dtype in (np.int8, np.uint8) else None
+        viewed = source(x.inputs[0]) if x.primitive.kind is Kind.VIEW else None
+        return None if viewed is None else Tensor(x.primitive, (viewed,))
+
+    left, right = (source(x) if x.dtype == INT32 else None for x in (a, b))
+    return None if left is None or right is None or right.dtype != np.int8 else (left, right)
 
 
 def panels_of(b: Tensor, batch: int, tile: Tile) -> Tensor:
@@ -137,7 +231,7 @@ def panels_of(b: Tensor, batch: int, tile: Tile) -> Tensor:
     return Tensor(Panels(batch, tile), (b,))
 
 
-def _summed(a: Tensor, b: Tensor, batch: int, depth: int) -> Tensor:
+def summed(a: Tensor, b: Tensor, batch: int, depth: int) -> Tensor:
     """The product by broadcasting, for the loop generator, which reads operands as they lie."""
     rows, columns = a.ndim - batch - depth, b.ndim - batch - depth
     left = a.reshape((*a.shape, *[1] * columns))
@@ -150,9 +244,12 @@ def contract(node: Tensor, fixed: list[bool], target: Target) -> Tensor:
     contraction = node.primitive
     assert isinstance(contraction, Contract)
     (a, b), batch, depth = node.inputs, contraction.batch, contraction.depth
+    if not is_float(a.dtype):
+        narrow = as_bytes(a, b)
+        return multiply(*narrow, batch, depth, target) if narrow else summed(a, b, batch, depth)
     row_axes, column_axes = a.ndim - batch - depth, b.ndim - batch - depth
     rows, columns = product(node.shape[batch : batch + row_axes]), product(b.shape[batch + depth :])
-    if row_axes == 1 and is_float(a.dtype) and rows > 1 and columns > 1:
+    if row_axes == 1 and rows > 1 and columns > 1:
         steps = hint(product(b.shape[batch : batch + depth]))
 
         def cycles(tall: Dim, wide: Dim, is_fixed: bool) -> float:

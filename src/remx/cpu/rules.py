@@ -9,13 +9,24 @@ from remx.compiler.folding import Stability
 from remx.compiler.rewriting import Rules
 from remx.compiler.simplify import SIMPLIFY
 from remx.cpu import convolution, irregular, products, sweeps
+from remx.cpu.accumulation import accumulation_for, sum_dtype
 from remx.cpu.target import Target
+from remx.graph.dtypes import FLOAT32, DType
 from remx.primitives import Tensor
 from remx.primitives.contraction import Contract
 from remx.primitives.convolution import Convolve, ConvolveBack, Correlate
 from remx.primitives.indexing import Scatter
 from remx.primitives.reductions import CumulativeSum
 from remx.primitives.tensor import Item
+
+
+def _convolving_dtype(node: Tensor, target: Target) -> DType:
+    """Widening the image costs less than widening its windows, which overlap."""
+    dtype = node.dtype
+    in_words = dtype.kind == "V" and type(node.primitive) is not Correlate
+    if in_words and accumulation_for(dtype, target.lanes(FLOAT32), target):
+        return dtype
+    return sum_dtype(dtype)
 
 
 def target_rules(target: Target, stability: Stability) -> Rules:
@@ -26,6 +37,12 @@ def target_rules(target: Target, stability: Stability) -> Rules:
     @rules(Contract, Convolve, ConvolveBack, Correlate)
     def to_tiles(node: Tensor) -> Tensor:
         a, b = node.inputs
+        if isinstance(node.primitive, Contract):
+            return products.contract(node, [stability.is_prepared(x) for x in (a, b)], target)
+        if type(node.primitive) is Convolve and (narrow := products.as_bytes(a, b)):
+            a, b = narrow
+        elif (wide := _convolving_dtype(node, target)) != node.dtype:
+            return Tensor(node.primitive, (a.astype(wide), b.astype(wide))).astype(node.dtype)
         match node.primitive:
             case Convolve(geometry):
                 return convolution.convolve(a, b, geometry, stability.is_prepared(b), target)
@@ -33,7 +50,7 @@ def target_rules(target: Target, stability: Stability) -> Rules:
                 return convolution.convolve_back(a, b, geometry, shape, target)
             case Correlate(geometry, shape):
                 return convolution.correlate(a, b, geometry, shape, target)
-        return products.contract(node, [stability.is_prepared(x) for x in (a, b)], target)
+        raise AssertionError(node)
 
     @rules(Item)
     def to_sweep(node: Tensor) -> Tensor | None:

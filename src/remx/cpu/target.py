@@ -23,6 +23,9 @@ class Target(NamedTuple):
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // dtype.itemsize
 
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
     @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")

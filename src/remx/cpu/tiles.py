@@ -4,6 +4,7 @@ The second operand comes packed in panels. The first is read where it lies, thro
 offsets for its rows and one for its depth, so it may be any view: transposed, strided, or the
 sliding windows of a convolution. A tile of it stays in the first-level cache while a block of
 panels streams from the second. What follows the product runs on the tile while it is in registers.
+Narrow operands are multiplied a word at a time, and their depth counts words.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from remx.cpu.accumulation import Accumulation, sum_dtype, word_size
 from remx.cpu.builder import Builder, Value, Variable, constant, element_of
 from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter
 from remx.cpu.launch import SCRATCH_BYTES, Launch, Split, band, blocks, even_block
@@ -70,7 +72,8 @@ class Tiles(NamedTuple):
 
     instructions: tuple[Instruction, ...]
     parameters: int
-    dtype: str
+    dtypes: tuple[str, str, str]  # Of the first operand, the panels and the sums.
+    accumulation: Accumulation
     tile: Tile
     left: int  # Pointers to the two operands of one member of the batch.
     right: int
@@ -91,7 +94,7 @@ class _Generator:
     ):
         self.recipe, self.builder, self.tile = recipe, builder, recipe.tile
         self.emit = Emitter(builder, recipe.instructions, arguments, arrays)
-        self.element = element_of(recipe.dtype)
+        self.left_element, self.word, self.element = map(element_of, recipe.dtypes)
         values: list = [
             self.emit.parameter(recipe.parameters + n) for n in range(len(Blocking._fields))
         ]
@@ -167,7 +170,7 @@ class _Generator:
     def _origin(self, pointer: Value, table: Value, walks: Sequence[Walk], start: Value) -> Value:
         if len(walks) > 1:
             return pointer
-        return self.builder.offset(pointer, self.element, self._offset(table, walks, start))
+        return self.builder.offset(pointer, self.left_element, self._offset(table, walks, start))
 
     def _block(
         self,
@@ -189,6 +192,7 @@ class _Generator:
         # The panels to fetch ahead: further down these, or the top of the next block's.
         next_block = builder.sub(builder.mul(sizes.block_panels, sizes.depth), first_step)
         ahead = builder.select(is_last, next_block, steps)
+        add = "add" if self.element == "i32" else "fadd"
         partial, quarter = builder.variable(self.partials), builder.variable(0)
         with builder.loop(first_row, end_row, tile.rows, entered=True) as nominal_row:
             row = builder.least(nominal_row, last_row)
@@ -196,7 +200,7 @@ class _Generator:
             rows = [
                 builder.offset(
                     left,
-                    self.element,
+                    self.left_element,
                     self._offset(self.row_table, recipe.rows, builder.add(in_block, n)),
                 )
                 for n in range(tile.rows)
@@ -206,13 +210,13 @@ class _Generator:
             quarter.value = builder.binary("and", builder.add(quarter.value, 1), _UNROLL - 1)
             with builder.loop(*panels, entered=True) as panel:
                 top = builder.add(builder.mul(panel, sizes.depth), first_step)
-                columns = builder.offset(right, self.element, builder.mul(top, tile.columns))
+                columns = builder.offset(right, self.word, builder.mul(top, tile.columns))
                 sums = self._multiply(rows, columns, steps, lead)
                 saved = partial.value
                 with builder.when(is_first, False):
                     for at, total in enumerate(sums):
                         earlier = builder.load(saved, self.element, at * tile.width, tile.width)
-                        total.value = builder.binary("fadd", total.value, earlier)
+                        total.value = builder.binary(add, total.value, earlier)
                 with builder.when(is_last, False):
                     self._spill(sums, saved)
                 with builder.when(is_last):
@@ -230,9 +234,10 @@ class _Generator:
         self, rows: list[Value], columns: Value, steps: Value, lead: Value
     ) -> list[Variable]:
         """One tile's sums over a block of depth, row by row."""
-        builder, tile, element = self.builder, self.tile, self.element
+        builder, tile, element = self.builder, self.tile, self.word
+        add_products = self.recipe.accumulation.add_products
         sums = [
-            builder.variable(constant(element, 0, tile.width))
+            builder.variable(constant(self.element, 0, tile.width))
             for _ in range(tile.rows * tile.vectors)
         ]
 
@@ -243,13 +248,14 @@ class _Generator:
                 builder.load(line, element, n * tile.width, tile.width) for n in range(tile.vectors)
             ]
             for n, row in enumerate(rows):
-                factor = builder.splat(builder.load(row, element, at), tile.width)
+                word = builder.load(builder.offset(row, self.left_element, at), element)
+                factor = builder.splat(word, tile.width)
                 for vector, total in zip(vectors, sums[n * tile.vectors :]):
-                    total.value = builder.intrinsic("fma", factor, vector, total.value)
+                    total.value = add_products(builder, total.value, factor, vector)
 
         whole = builder.binary("and", steps, -_UNROLL)
         fetched = builder.offset(columns, element, builder.mul(lead, tile.columns))
-        line_elements = 64 // int(self.recipe.dtype[1])
+        line_elements = 64 // int(self.recipe.dtypes[1][1])
         with builder.loop(0, whole, _UNROLL) as number:
             wanted = builder.mul(builder.binary("lshr", number, 2), tile.columns)
             for at in range(0, tile.columns, line_elements):
@@ -312,6 +318,9 @@ def tile_launch(kernel: Kernel) -> Launch:
     assert kernel.contraction is not None
     tiled, (left, right), axes = kernel.contraction
     assert isinstance(tiled, Tiled) and axes[-1] is not None
+    if word_size(left.buffer.dtype) > 1:
+        assert same(left.strides[-1], 1), "a word must lie in one piece"
+        left = left._replace(shape=left.shape[:-1], strides=left.strides[:-1])
     expressions, kept = kernel.expressions(), len(axes) - 1
     batch = [Axis(loop, loop.extent) for loop in axes[: tiled.batch] if loop]
     rows = collapse(filter(None, axes[tiled.batch : kept]), indices_of(kernel, expressions))
@@ -337,7 +346,12 @@ def tile_launch(kernel: Kernel) -> Launch:
     recipe = Tiles(
         tuple(listing.instructions),
         len(listing.parameters),
-        short_name(left.buffer.dtype),
+        (
+            short_name(left.buffer.dtype),
+            short_name(right.buffer.dtype),
+            short_name(sum_dtype(left.buffer.dtype)),
+        ),
+        tiled.accumulation,
         tiled.tile,
         left=pointers[0],
         right=pointers[1],
@@ -359,12 +373,13 @@ def tile_launch(kernel: Kernel) -> Launch:
         bound[by_rows] = bound[by_rows] * share[0] // share[1]
         members, *matrix = bound
         return _split(
-            members, *matrix, tile=tiled.tile, itemsize=left.buffer.dtype.itemsize, threads=threads
+            members, *matrix, tile=tiled.tile, itemsize=right.buffer.dtype.itemsize, threads=threads
         )
 
     def summary() -> str:
         members, rows, depth = sizes
-        shapes = f"{members} of {rows} x {depth} x {tiled.columns}"
+        depth *= word_size(left.buffer.dtype)
+        shapes = f"{members} of {rows} x {depth} x {tiled.columns} {left.buffer.dtype}"
         return f"{shapes} in tiles of {tiled.tile[:2]}: {listing.summary(len(writes))}"
 
     cut = rows[0] if by_rows else batch[0]
