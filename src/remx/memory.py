@@ -30,7 +30,8 @@ class _Block:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self.memory = np.empty(capacity + ALIGNMENT, np.uint8)
+        make = np.empty if capacity <= _LARGEST_POOLED else np.zeros  # See `fill_new`.
+        self.memory = make(capacity + ALIGNMENT, np.uint8)
         self.offset = -self.memory.ctypes.data % ALIGNMENT
         self.idle_count = sys.getrefcount(self.memory)
 
@@ -91,6 +92,12 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
                 f"no memory for an array of shape {shape} and dtype {dtype} ({size:,} bytes)"
             ) from None
         return np.ndarray(shape, dtype, block.memory, block.offset)
+
+
+def fill_new(array: np.ndarray, value: int) -> None:
+    """Fill what `allocate` has just given. The pages of huge zeros stay untouched until used."""
+    if value or array.nbytes <= _LARGEST_POOLED:
+        array.fill(value)
 
 
 def allocate_aligned(size: int) -> np.ndarray:

@@ -65,7 +65,9 @@ def triangular_rows(transpose, rightside, lower):
 
 
 def part_rows(offset, lower):
-    pick = np.tril_indices if offset < 0 or (offset == 0 and lower) else np.triu_indices
+    def pick(size, offset):
+        indices = np.tril_indices(size, -abs(offset))
+        return indices if offset < 0 or (offset == 0 and lower) else indices[::-1]
 
     def unpack(packed):
         size = 3 + abs(offset)

@@ -13,7 +13,9 @@ import numpy as np
 
 import mxnet as mx
 from mxnet.optimizer import state_files
-from remx.formats import idx, libsvm, recordio, text
+
+# `arrays` and `numpy_files` load on first use, which would be too late for atheris to watch them.
+from remx.formats import arrays, idx, libsvm, numpy_files, recordio, text  # noqa: F401
 from remx.operators import OPERATORS
 
 _folder = tempfile.TemporaryDirectory(prefix="remx-fuzz-")
@@ -38,8 +40,8 @@ def params(content):
 
 def params_seeds():
     dense = mx.nd.array([[0, 1], [2, 0]])
-    for arrays in [dense.astype("int8")], {s: dense.tostype(s) for s in ("csr", "row_sparse")}:
-        mx.nd.save(_FILE, arrays)
+    for saved in [dense.astype("int8")], {s: dense.tostype(s) for s in ("csr", "row_sparse")}:
+        mx.nd.save(_FILE, saved)
         yield _FILE.read_bytes()
     for save in np.save, np.savez, np.savez_compressed:
         save(file := io.BytesIO(), dense.asnumpy())

@@ -17,7 +17,7 @@ from mxnet.ndarray.ndarray import NDArray, call_operator
 from remx.errors import MXNetTypeError, ShapeError
 from remx.graph import Spec
 from remx.graph.dtypes import DType, is_float
-from remx.memory import allocate
+from remx.memory import allocate, fill_new
 from remx.operators.sparse.arrays import sparse_zeros
 from remx.runtime import MODE
 
@@ -73,7 +73,7 @@ def _filled(
     result = empty(shape, ctx, dtype)
     if not MODE.numpy_shape and (not result._data.size or (type(shape) is tuple and not shape)):
         raise ShapeError(f"shape {shape} counts as unknown, except under mx.np_shape()")
-    result._data.fill(value)
+    fill_new(result._data, value)
     return result
 
 

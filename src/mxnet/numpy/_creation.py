@@ -26,6 +26,7 @@ from mxnet.numpy._dispatch import (
 )
 from mxnet.util import np_shape
 from remx.errors import MXNetError
+from remx.memory import fill_new
 from remx.runtime import Array
 
 __all__ = [
@@ -98,7 +99,7 @@ def _filled(name: str, value: int | None, doc: str) -> Function:
         with np_shape():
             result = _own(creation.empty(sizes, ctx, dtype))
         if value is not None:
-            result._data.fill(value)
+            fill_new(result._data, value)
         return result
 
     return labelled(function, name, doc)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import pickle
+import pickletools
 import sys
 from collections import OrderedDict
 from functools import reduce
@@ -101,9 +102,17 @@ def _member(owner: Any, name: str) -> Any:
     return getattr(owner, "__dict__", {}).get(name)
 
 
+def _check_sizes(data: bytes) -> None:
+    """The unpickler allocates whatever a length or a memo index claims, before it reads on."""
+    for opcode, argument, _ in pickletools.genops(data):  # It refuses lengths past the end.
+        if (opcode.name.endswith("PUT") or opcode.name == "FRAME") and (argument or 0) > len(data):
+            raise pickle.UnpicklingError(f"it claims a size of {argument} in {len(data)} bytes")
+
+
 def loads(data: bytes) -> tuple[dict[Any, Any], Optimizer | None]:
     """The states, and the optimizer if it was saved with them."""
     try:
+        _check_sizes(data)
         loaded = _Unpickler(io.BytesIO(data), encoding="latin1").load()
     except Exception as error:  # A damaged pickle can raise nearly anything.
         raise MXNetValueError(f"cannot load the optimizer states: {error}") from error

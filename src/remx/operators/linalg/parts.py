@@ -51,16 +51,16 @@ def sumlogdiag(A: Tensor) -> Tensor:
 
 
 def _packing(size: Dim, offset: int, lower: bool) -> tuple[Tensor, Tensor]:
-    """For a matrix: whether each element is in the triangle, and its place there, row by row."""
+    """For a matrix: whether each element is in the triangle, and its place when packed."""
     row, column = P.iota(size, 1) + min(offset, 0), P.iota(size) - max(offset, 0)
     if offset < 0 or (offset == 0 and lower):
         return column <= row, row * (row + 1) // 2 + column
-    return column >= row, row * (size - offset) - row * (row + 1) // 2 + column
+    return column >= row, column * (column + 1) // 2 + row
 
 
 @operator("_linalg_extracttrian", "linalg_extracttrian", constraints=square)
 def extracttrian(A: Tensor, *, offset: int = 0, lower: bool = True) -> Tensor:
-    """A triangle of each square matrix, row by row.
+    """A triangle of each square matrix: a lower one row by row, an upper one column by column.
 
     It starts `offset` places above the diagonal, or below if negative; at 0, `lower` decides.
     """
