@@ -232,3 +232,49 @@ CASES = [
         **MEASURED,
     ),
 ]
+
+
+def by_rank(np, x, axis):
+    """What `argpartition` puts in the second place."""
+    places = np.take(np.argpartition(x, 1, axis), np.array([1], "int64"), axis)
+    return np.take_along_axis(x, places, axis)
+
+
+def unsigned(np, values, vectors):
+    """Eigenvalues in order, and their vectors, whose signs are arbitrary."""
+    order = np.argsort(values)
+    return values[order], np.abs(vectors[:, order])
+
+
+def regular(np, x):
+    return gram(np, x) + np.eye(x.shape[0], dtype=x.dtype)
+
+
+def sorted_rows(np, x):
+    return np.sort(x, 0) if np is numpy else np.msort(x)  # NumPy 2 has no `msort`, nor `in1d`.
+
+
+def members(np, a, b):
+    return np.isin(a, b).ravel() if np is numpy else np.in1d(a, b)
+
+
+def counts_and_edges(np, x):
+    counts, edges = np.histogramdd(x, 2)
+    return [counts, *edges]
+
+
+SQUARE = {"dtypes": DOUBLE, **MATRIX, **ORDINARY}
+CASES += [
+    Case("matmul by name", lambda np, a, b: np.matmul(a, mirrored(np, b)), EVERY, least_rank=2),
+    Case("argpartition", lambda np, x: by_rank(np, x, -1), least_rank=1, empty=False),
+    Case("msort", sorted_rows, least_rank=1),
+    Case("in1d", members, smooth=False),
+    Case("percentile", lambda np, x: np.percentile(x, 30, -1), WIDE, least_rank=1, **ORDINARY),
+    Case("nanquantile", lambda np, x: np.nanquantile(x, 0.3, -1), WIDE, least_rank=1, **ORDINARY),
+    Case("bin edges", lambda np, x: np.histogram_bin_edges(x, 3), WIDE, smooth=False, nan=False),
+    Case("histogramdd", counts_and_edges, smooth=False, **SQUARE),
+    Case("eigh", lambda np, x: unsigned(np, *np.linalg.eigh(regular(np, x))), **SQUARE),
+    Case("eig", lambda np, x: unsigned(np, *np.linalg.eig(regular(np, x))), **SQUARE),
+    Case("tensorinv", lambda np, x: np.linalg.tensorinv(regular(np, x), 1), **SQUARE),
+    Case("tensorsolve", lambda np, x: np.linalg.tensorsolve(regular(np, x), x[:, 0]), **SQUARE),
+]

@@ -1,5 +1,6 @@
 """Every case of the table gives NumPy's values, eagerly and traced, and has the right gradient."""
 
+import inspect
 import warnings
 
 import numpy as np
@@ -112,3 +113,29 @@ def test_gradients_match_finite_differences(case):
         down[number] = arrays[number] - step * direction
         slope = (loss(up) - loss(down)) / (2 * step)
         assert np.where(defined, found * direction, 0).sum() == pytest.approx(slope, 1e-5, 1e-5)
+
+
+class Noting:
+    """A module that notes what is taken from it."""
+
+    def __init__(self, module, taken):
+        self.module, self.taken = module, taken
+
+    def __getattr__(self, name):
+        value = getattr(self.module, name)
+        self.taken.add(value)
+        return Noting(value, self.taken) if inspect.ismodule(value) else value
+
+
+def test_every_function_on_arrays_has_a_case():
+    taken = set()
+    for case in CASES:
+        arrays = draw(case, case.shapes[0], case.dtypes[0])
+        case.function(Noting(mx.np, taken), *map(mx.np.array, arrays))
+    public = {name: x for name, x in vars(mx.np).items() if not name.startswith("_")}
+    public |= {name: getattr(mx.np.linalg, name) for name in mx.np.linalg.__all__}
+    lacking = {name for name, x in public.items() if inspect.isfunction(x) and x not in taken}
+    assert lacking <= {
+        "from_dlpack", "genfromtxt", "min_scalar_type", "promote_types", "result_type",
+        "set_printoptions",
+    }  # fmt: skip
