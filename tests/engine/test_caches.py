@@ -11,7 +11,8 @@ from engine.harness import assert_close, normal, tier
 import mxnet as mx
 from mxnet import nd
 from mxnet.gluon import nn
-from remx.cpu import disk_cache, machine_code, plan
+from remx import disk_cache
+from remx.cpu import machine_code, plan
 from remx.runtime import function
 
 TRAINING_RUN = """

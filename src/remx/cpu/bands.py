@@ -38,6 +38,9 @@ class Banded(NamedTuple):
     def buffers(self) -> list[Buffer]:
         return [self.private.get(b, b) for launch in self.launches for b in launch.buffers]
 
+    def summary(self) -> str:
+        return f"by {self.size} of {self.units}: " + "; ".join(x.summary() for x in self.launches)
+
     def arguments(
         self,
         binding: Binding,

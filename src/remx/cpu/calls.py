@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from remx.compiler.evaluation import BoundEvaluation
+from remx.compiler.plans import Place
+from remx.compiler.sweeps import unrolled
 from remx.cpu.bands import Banded
-from remx.cpu.evaluation import BoundEvaluation
 from remx.cpu.launch import Launch, Split
 from remx.cpu.machine_code import Code
 from remx.cpu.scheduler import STEP_WORDS
 from remx.cpu.steps import Step
-from remx.cpu.sweeps import Place, Repeat
 from remx.graph import Binding
 from remx.kernel.kernels import Buffer
 
@@ -61,16 +62,13 @@ class Calls:
                 call.parallel = call.shared_work >= _WORTH_WAKING
 
     def _add(self, steps: Iterable[Step], places: dict[Buffer, Place]) -> None:
-        for step in steps:
+        for step, own in unrolled(steps, places, self._binding):
             if isinstance(step, Launch):
-                self._launch(step, places)
+                self._launch(step, own)
             elif isinstance(step, Banded):
-                self._append(step, *step.arguments(self._binding, places, self._address))
-            elif isinstance(step, Repeat):
-                for turn, own in enumerate(step.turns(self._binding, places)):
-                    self._add(step.each if turn else (*step.once, *step.each), own)
+                self._append(step, *step.arguments(self._binding, own, self._address))
             else:
-                self.calls.append(BoundEvaluation(step, self._binding, places))
+                self.calls.append(BoundEvaluation(step, self._binding, own))
 
     def _launch(self, launch: Launch, places: dict[Buffer, Place]) -> None:
         if id(launch) not in self._splits:

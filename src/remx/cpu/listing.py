@@ -15,6 +15,7 @@ from remx.graph.dtypes import DType
 from remx.kernel.expr import Expr
 from remx.kernel.index import Division, Index, Loop
 from remx.kernel.kernels import Buffer, Kernel, Store, index_of
+from remx.kernel.nests import Axis
 
 INDEX, POINTER, CONDITION = "i8", "p8", "b1"
 
@@ -36,21 +37,8 @@ class Write(NamedTuple):
     varies: bool
 
 
-class Axis(NamedTuple):
-    """Neighbouring loops run as one, which stands in for the innermost of them."""
-
-    loop: Loop
-    extent: Dim
-
-
 def short_name(dtype: DType) -> str:
     return f"{dtype.kind}{dtype.itemsize}"
-
-
-def indices_of(kernel: Kernel, expressions: Iterable[Expr]) -> list[Index]:
-    found = [index for index in map(index_of, expressions) if index is not None]
-    found += [store.address for store in (*kernel.inner_stores, *kernel.stores)]
-    return [nested for index in found for nested in index.with_nested()]
 
 
 def spans_of(
@@ -66,21 +54,6 @@ def spans_of(
     ):
         return None
     return [(buffer, index.strides.get(axis.loop, 0) * axis.extent) for buffer, index in accesses]
-
-
-def collapse(loops: Iterable[Loop], indices: Sequence[Index]) -> list[Axis]:
-    """Merge each loop with the next wherever all the indices step through both evenly."""
-    axes: list[Axis] = []
-    for loop in loops:
-        outer = axes[-1].loop if axes else None
-        if outer and all(
-            same(index.strides.get(outer, 0), index.strides.get(loop, 0) * loop.extent)
-            for index in indices
-        ):
-            axes[-1] = Axis(loop, axes[-1].extent * loop.extent)
-        else:
-            axes.append(Axis(loop, loop.extent))
-    return axes
 
 
 class Listing:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-import remx.primitives as P
 from remx.cpu.launch import Launch, Split, band, blocks, even_block
-from remx.cpu.listing import Axis, Instruction, Listing, collapse, indices_of, spans_of
+from remx.cpu.listing import Instruction, Listing, spans_of
 from remx.cpu.loop_code import Accumulator, Loops
 from remx.cpu.target import Target
 from remx.graph import Binding, Dim, hint, product, same
 from remx.graph.dtypes import FLOAT32, FLOAT64
 from remx.kernel.expr import Expr, literal, position
 from remx.kernel.index import Division, Index, Loop
-from remx.kernel.kernels import Buffer, Kernel, Store, Total, index_of, ordered
+from remx.kernel.kernels import Buffer, Kernel, Total, index_of, ordered
+from remx.kernel.nests import Axis, collapse, in_two_steps, indices_of
 
 _TASK_CYCLES = 12_000
 _CHUNK_ELEMENTS = 1 << 15  # A long reduction is cut by its size alone, never by the threads.
@@ -34,7 +33,7 @@ def loop_launches(kernel: Kernel, target: Target) -> Iterator[Launch]:
         return
     cut, length = chunking
     count = (reduced[cut].extent + length - 1) // length
-    partial, final = _in_two_steps(kernel, outer, count)
+    partial, final = in_two_steps(kernel, outer, count)
     expressions = partial.expressions()
     parallel = [Axis(partial.loops[0], count), *collapse(outer, indices_of(partial, expressions))]
     yield _launch(partial, expressions, parallel, reduced, (len(parallel) + cut, length), target)
@@ -56,19 +55,6 @@ def _chunking(kernel: Kernel, outer: list[Loop], reduced: list[Axis]) -> tuple[i
             return at, length
         inside *= hint(reduced[at].extent)
     return None
-
-
-def _in_two_steps(kernel: Kernel, outer: list[Loop], count: Dim) -> tuple[Kernel, Kernel]:
-    """A kernel that reduces each chunk, and one that combines their totals and goes on."""
-    chunk, shape = Loop(count), (count, *(loop.extent for loop in outer))
-    index = Index.combine(0, map(Index.of, (chunk, *outer)), P.dense_strides(shape))
-    stores, totals = [], []
-    for number, total in enumerate(kernel.totals):
-        buffer = Buffer(product(shape), total.value.dtype)
-        stores.append(Store(buffer, index, Expr("total", buffer.dtype, detail=number)))
-        totals.append(total._replace(value=Expr("load", buffer.dtype, detail=(buffer, index))))
-    partial = replace(kernel, loops=[chunk, *kernel.loops], stores=stores)
-    return partial, Kernel([chunk, *outer], kernel.stores, [chunk], [], totals)
 
 
 def _launch(

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
-from remx.cpu import disk_cache
+from remx import disk_cache
 from remx.cpu.builder import Builder
 from remx.cpu.emitter import ABI
 from remx.cpu.launch import Recipe

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cache
-
-from remx.autodiff.scan import Scan
 from remx.compiler.folding import Stability
 from remx.compiler.rewriting import Rules
 from remx.compiler.simplify import SIMPLIFY
-from remx.cpu import convolution, irregular, products, sweeps
+from remx.compiler.sweeps import sweep_rule
+from remx.cpu import convolution, irregular, products
 from remx.cpu.accumulation import accumulation_for, sum_dtype
 from remx.cpu.target import Target
 from remx.graph.dtypes import FLOAT32, DType
@@ -30,7 +28,8 @@ def _convolving_dtype(node: Tensor, target: Target) -> DType:
 
 
 def target_rules(target: Target, stability: Stability) -> Rules:
-    rules, swept = Rules(SIMPLIFY), cache(sweeps.swept)
+    rules = Rules(SIMPLIFY)
+    rules(Item)(sweep_rule())
     rules(Scatter)(irregular.scatter_rows)
     rules(CumulativeSum)(irregular.running_sum)
 
@@ -51,11 +50,5 @@ def target_rules(target: Target, stability: Stability) -> Rules:
             case Correlate(geometry, shape):
                 return convolution.correlate(a, b, geometry, shape, target)
         raise AssertionError(node)
-
-    @rules(Item)
-    def to_sweep(node: Tensor) -> Tensor | None:
-        assert isinstance(node.primitive, Item)
-        results = swept(node.inputs[0]) if isinstance(node.inputs[0].primitive, Scan) else None
-        return None if results is None else results[node.primitive.position]
 
     return rules

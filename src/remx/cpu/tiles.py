@@ -17,12 +17,9 @@ from remx.cpu.builder import Builder, Value, Variable, constant, element_of
 from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter
 from remx.cpu.launch import SCRATCH_BYTES, Launch, Split, band, blocks, even_block
 from remx.cpu.listing import (
-    Axis,
     Instruction,
     Listing,
     Write,
-    collapse,
-    indices_of,
     short_name,
     spans_of,
 )
@@ -30,6 +27,7 @@ from remx.cpu.products import Tile, Tiled
 from remx.graph import Binding, Dim, Shape, hint, product, same
 from remx.kernel.index import Index, Loop
 from remx.kernel.kernels import Kernel
+from remx.kernel.nests import Axis, collapse, indices_of
 
 _MOST_DEPTH = 768
 _MOST_ROWS = 2048

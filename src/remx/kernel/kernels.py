@@ -89,6 +89,13 @@ class Evaluation:
     results: list[View | None]
     several: bool
 
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [view.buffer for view in (*self.operands, *self.results) if view]
+
+    def summary(self) -> str:
+        return f"NumPy: {self.primitive}"
+
 
 def index_of(expression: Expr) -> Index | None:
     op = expression.op

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import remx.primitives as P
-from remx.cpu.sweeps import Place
+from remx.compiler.plans import Place
 from remx.graph import Binding, Program, Size, topological_order
 from remx.kernel.kernels import Buffer, Evaluation, View
 from remx.primitives import Tensor

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +12,13 @@ import numpy as np
 import remx.primitives as P
 from remx.autodiff.scan import Scan
 from remx.compiler.layout import dense
+from remx.compiler.plans import Place
+from remx.compiler.rewriting import Rule
 from remx.compiler.schedule import Schedule
 from remx.graph import Binding, Dim, Primitive, Program, Spec
 from remx.kernel.kernels import Buffer, Evaluation, View
 from remx.primitives import Tensor
-
-Place = tuple[int, int]  # A slot in the tuple of arrays, and a byte offset.
+from remx.primitives.tensor import Item
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,15 @@ class Repeat(NamedTuple):
         ]
         return cls(step.primitive, body, stages[0], stages[1], step.operands, stacks)
 
+    @property
+    def buffers(self) -> list[Buffer]:
+        edges = {*self.body.inputs, *self.body.outputs}
+        inner = [b for part in (*self.once, *self.each) for b in part.buffers if b not in edges]
+        return [*(view.buffer for view in self.operands), *self.stacks, *inner]
+
+    def summary(self) -> str:
+        return f"{self.sweep.steps} times: " + "; ".join(step.summary() for step in self.each)
+
     def turns(self, binding: Binding, places: dict[Buffer, Place]) -> Iterator[dict[Buffer, Place]]:
         """For each turn, where the body's inputs and outputs are."""
         sweep, carries = self.sweep, len(self.sweep.feeds)
@@ -92,3 +103,27 @@ class Repeat(NamedTuple):
             yield own
             for carry, feed in zip(self.body.inputs, sweep.feeds):
                 own[carry] = own[self.body.outputs[feed]]
+
+
+def unrolled(
+    steps: Iterable[Any], places: dict[Buffer, Place], binding: Binding
+) -> Iterator[tuple[Any, dict[Buffer, Place]]]:
+    """Every step that runs, with the places of its buffers, which hold until the next is taken."""
+    for step in steps:
+        if isinstance(step, Repeat):
+            for turn, own in enumerate(step.turns(binding, places)):
+                yield from unrolled(step.each if turn else (*step.once, *step.each), own, binding)
+        else:
+            yield step, places
+
+
+def sweep_rule() -> Rule:
+    """For the rules of one program: turns the results of scans into those of sweeps."""
+    known = cache(swept)
+
+    def to_sweep(node: Tensor) -> Tensor | None:
+        assert isinstance(node.primitive, Item)
+        results = known(node.inputs[0]) if isinstance(node.inputs[0].primitive, Scan) else None
+        return None if results is None else results[node.primitive.position]
+
+    return to_sweep

@@ -1,0 +1,145 @@
+"""What the plans of all back ends share: where each buffer lives, and the order of the stages."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from remx.compiler.arena import Arena
+from remx.compiler.schedule import Schedule, Stage
+from remx.graph import Binding, Program
+from remx.kernel.kernels import Buffer
+from remx.settings import switch
+
+Place: TypeAlias = tuple[int, int]  # A slot in the tuple of arrays, and a byte offset.
+BYTE = np.dtype(np.uint8)
+
+
+class Step(Protocol):
+    @property
+    def buffers(self) -> Sequence[Buffer]:
+        """All that it reads or writes."""
+
+    @property
+    def summary(self) -> Callable[[], str]:
+        """Gives one line on what it does."""
+
+
+class Plan(ABC):
+    """Kernels find their buffers in one tuple of arrays, laid out as:
+
+    inputs, tables, outputs, the prepared arena, the saved arena, the stage's own arena, and for
+    the backward pass the heads and the gradients.
+    """
+
+    def __init__(self, program: Program, planned: Schedule, stages: Sequence[Sequence[Any]]):
+        self.stages = stages
+        if switch("MXNET_FUSION_VERBOSE", False):
+            for stage, steps in zip(Stage, stages):
+                for step in steps:
+                    print(f"{stage.name.lower()}: {step.summary()}", file=sys.stderr)
+        self.outputs = [output.spec for output in program.outputs]
+        self.gradients = [gradient.spec for gradient in program.gradients]
+        self.tables: list[Any] = list(planned.tables.values())
+        before = [*planned.inputs, *planned.tables, *planned.outputs]
+        self.slots = {buffer: slot for slot, buffer in enumerate(before)}
+        after = [*planned.heads, *planned.gradients]
+        self.slots |= {buffer: len(before) + 3 + n for n, buffer in enumerate(after)}
+        self.first_arena = len(before)
+
+        uses = [[step.buffers for step in stage] for stage in stages]
+        prepare, forward, backward = (
+            {b for used in stage for b in used if b not in self.slots} for stage in uses
+        )
+        prepared, saved = prepare & (forward | backward), (forward & backward) - prepare
+        self.arenas = [
+            Arena(uses[Stage.PREPARE], prepared, keep=prepared),
+            Arena(uses[Stage.FORWARD], saved, keep=saved),
+            *(
+                Arena(used, own - prepared - saved, set())
+                for used, own in zip(uses, (prepare, forward, backward))
+            ),
+        ]
+        read_ahead = {buffer for used in uses[Stage.PREPARE] for buffer in used}
+        self.prepares = [
+            number for number, buffer in enumerate(planned.inputs) if buffer in read_ahead
+        ]
+        self.is_prepared = bool(stages[Stage.PREPARE])
+        self.overwritable = _overwritable(stages[Stage.FORWARD], planned)
+
+    @abstractmethod
+    def bind(self, binding: Binding) -> BoundPlan: ...
+
+
+def _overwritable(steps: Sequence[Any], planned: Schedule) -> list[set[int]]:
+    """For each output, the inputs whose memory it may take: nothing reads them afterwards.
+
+    A step that allows this lists what it writes in `written`, and such inputs in `replaceable`.
+    """
+    last_use = {buffer: number for number, step in enumerate(steps) for buffer in step.buffers}
+    inputs = {buffer: number for number, buffer in enumerate(planned.inputs)}
+    writers: dict[Buffer, list[int]] = {}
+    for number, step in enumerate(steps):
+        for buffer in getattr(step, "written", ()):
+            writers.setdefault(buffer, []).append(number)
+    result = []
+    for output in planned.outputs:
+        numbers = writers.get(output, [])
+        candidates = getattr(steps[numbers[0]], "replaceable", ()) if len(numbers) == 1 else ()
+        result.append({inputs[b] for b in candidates if b in inputs and last_use[b] == numbers[0]})
+    return result
+
+
+class BoundPlan(ABC):
+    """A plan at given sizes. Any number of threads may run it at once."""
+
+    def __init__(self, plan: Plan, binding: Binding, allocate: Callable[..., Any]) -> None:
+        self.plan, self.overwritable, self._allocate = plan, plan.overwritable, allocate
+        self.prepares = plan.prepares if plan.is_prepared else None
+        self._outputs, self._gradients = (
+            [(binding.shape(shape), dtype) for shape, dtype in specs]
+            for specs in (plan.outputs, plan.gradients)
+        )
+        self.places: dict[Buffer, Place] = {b: (slot, 0) for b, slot in plan.slots.items()}
+        self.sizes = []  # Of the prepared arena, the saved one, and each stage's own.
+        for number, arena in enumerate(plan.arenas):
+            offsets, size = arena.place(binding)
+            self.sizes.append((size,))
+            slot = plan.first_arena + min(number, 2)
+            self.places |= {buffer: (slot, offset) for buffer, offset in offsets.items()}
+
+    @abstractmethod
+    def _run(self, stage: int, before: Sequence[Any], after: Sequence[Any] = ()) -> None:
+        """Run a stage on the arrays that come before its own arena, and those after it."""
+
+    def prepare(self, inputs: list[Any]) -> Any:
+        prepared = self._allocate(self.sizes[0], BYTE)
+        self._run(0, [*inputs, *self.plan.tables, *[None] * len(self._outputs), prepared, None])
+        return prepared
+
+    def forward(
+        self, inputs: list[Any], into: Sequence[Any] | None = None, prepared: Any = None
+    ) -> tuple[list[Any], Any]:
+        """Give the outputs, and a frame for the backward pass."""
+        outputs = self._destinations(self._outputs, into)
+        saved = self._allocate(self.sizes[1], BYTE) if self._gradients else None
+        frame = [*inputs, *self.plan.tables, *outputs, prepared, saved]
+        self._run(1, frame)
+        return outputs, frame
+
+    def backward(
+        self, frame: Any, heads: list[Any], into: Sequence[Any] | None = None
+    ) -> list[Any]:
+        gradients = self._destinations(self._gradients, into)
+        self._run(2, frame, heads + gradients)
+        return gradients
+
+    def _destinations(self, specs: list[tuple[Any, Any]], into: Sequence[Any] | None) -> list[Any]:
+        allocate = self._allocate
+        if into is None:
+            return [allocate(*spec) for spec in specs]
+        return [allocate(*spec) if given is None else given for spec, given in zip(specs, into)]
