@@ -14,7 +14,8 @@ from remx.errors import MXNetError
 from remx.operators import find
 from remx.operators.attributes import to_text
 from remx.operators.eager import with_scalars
-from remx.operators.graph.node import Entry, OperatorNode
+from remx.operators.graph.node import Entry, OperatorNode, substitute
+from remx.operators.graph.runner import GraphFunction
 from remx.runtime import Array, Step
 from remx.runtime.call import Call
 
@@ -32,11 +33,21 @@ def recorded_symbol(x: Array) -> Symbol:
         if step not in steps:
             steps.add(step)
             stack += [source for source, _ in step.sources]
-    nodes: dict[Step, OperatorNode] = {}
+    results: dict[Step, list[Entry]] = {}
     for number, step in enumerate(sorted(steps, key=attrgetter("serial"))):
-        inputs = [(nodes[source], position) for source, position in step.sources]
-        nodes[step] = _node(step, f"node_{number}", inputs, fresh)
-    return Symbol([(nodes[x._source[0]], x._source[1])])
+        inputs = [results[source][position] for source, position in step.sources]
+        if isinstance(step, Call) and step.alive and isinstance(step.function, GraphFunction):
+            values = zip(step.function.input_variables, _operands(step, inputs, fresh))
+            results[step] = substitute(step.function.entries, dict(values))
+        else:
+            results[step] = _node(step, f"node_{number}", inputs, fresh).outputs()
+    return Symbol([results[x._source[0]][x._source[1]]])
+
+
+def _operands(step: Call, inputs: list[Entry], fresh: Iterator[Any]) -> list[Entry]:
+    """The recorded inputs, with new variables in the places of the others."""
+    recorded, wanted = iter(inputs), step.signature[3]
+    return [next(recorded) if wants else (next(fresh), 0) for wants in wanted]
 
 
 def _node(step: Step, name: str, inputs: list[Entry], fresh: Iterator[Any]) -> OperatorNode:
@@ -51,7 +62,7 @@ def _node(step: Step, name: str, inputs: list[Entry], fresh: Iterator[Any]) -> O
         return OperatorNode(find("Reshape"), name, {"shape": to_text(shape)}, inputs)
     if not (isinstance(step, Call) and step.alive and isinstance(step.function.origin, tuple)):
         raise MXNetError(
-            "only a graph of plain operator calls has a symbol: this one holds a hybridized block, "
+            "only a graph of operators and blocks has a symbol: this one holds "
             "an autograd.Function or an assignment, or a backward pass has freed part of it"
         )
     operator, attributes, scalar_names = step.function.origin
@@ -63,6 +74,4 @@ def _node(step: Step, name: str, inputs: list[Entry], fresh: Iterator[Any]) -> O
         for key, value in attributes.items()
         if not key.startswith("_") and (key not in slots or value != slots[key].default)
     }
-    recorded, wanted = iter(inputs), step.signature[3]
-    entries = [next(recorded) if wants else (next(fresh), 0) for wants in wanted]
-    return OperatorNode(operator, name, attrs, entries)
+    return OperatorNode(operator, name, attrs, _operands(step, inputs, fresh))

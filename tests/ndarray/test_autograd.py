@@ -130,6 +130,26 @@ def test_function_gradient_must_fit():
         y.backward()
 
 
+def test_get_symbol_holds_the_operators_of_a_hybridized_block():
+    net, x = mx.gluon.nn.Dense(2, "tanh"), nd.array([[1, 2, 3]])
+    net.initialize()
+    net.hybridize()
+    with autograd.record():
+        y = net(x) * 2
+    symbol = autograd.get_symbol(y)
+    arrays = [x, net.weight.data(), net.bias.data()]
+    assert symbol.bind(mx.cpu(), arrays).forward()[0].asnumpy() == pytest.approx(y.asnumpy())
+
+
+def test_the_slope_of_gammaln_is_infinite_at_its_poles():
+    x = nd.array([0, -1, -2, 1])
+    x.attach_grad()
+    with autograd.record():
+        y = nd.gammaln(x)
+    y.backward()
+    assert x.grad.asnumpy() == pytest.approx([np.inf] * 3 + [-np.euler_gamma])
+
+
 def test_get_symbol_computes_the_same():
     x, factor = variable([[1, 2], [3, 4]]), nd.array([5, 6])
     with autograd.record():

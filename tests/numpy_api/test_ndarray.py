@@ -159,3 +159,11 @@ def test_files_and_pickles(tmp_path):
 def test_bad_input_is_refused(wrong, error):
     with pytest.raises(error):
         wrong()
+
+
+@pytest.mark.parametrize("name", ["isnan", "isinf", "isposinf", "isneginf", "isfinite"])
+def test_a_test_of_floats_writes_only_to_bools(name):
+    test, x = getattr(mx.np, name), mx.np.array([1, float("nan"), float("inf")])
+    assert test(x, out=mx.np.empty(3, "bool")).tolist() == test(x).tolist()
+    with pytest.raises(TypeError, match="out must be of dtype bool"):
+        test(x, out=mx.np.empty(3))

@@ -22,6 +22,7 @@ from mxnet.numpy._dispatch import (
     operand,
     plain,
 )
+from remx.errors import MXNetTypeError
 from remx.operators import OPERATORS, find
 
 _UNARY = (
@@ -120,6 +121,8 @@ def _unary(name: str) -> Function:
                 return on_array(x)
             if is_number(x):
                 return on_number(x)
+        elif name.startswith("is") and getattr(out, "dtype", bool) != onp.dtype(bool):
+            raise MXNetTypeError(f"{name}: out must be of dtype bool, not {onp.dtype(out.dtype)}")
         return call(operator_name, x, out=out)
 
     return labelled(function, name, find(operator_name).doc)

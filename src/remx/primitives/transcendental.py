@@ -47,6 +47,11 @@ def _evaluate_exp(x: Any) -> Any:
     return np.exp(x, dtype="float64").astype(x.dtype, copy=False)
 
 
+def _evaluate_digamma(x: Any) -> Any:
+    """At a pole it is the limit from the left, as in MXNet. SciPy gives NaN at all but one."""
+    return np.where((x <= 0) & (x == np.floor(x)), x.dtype.type(np.inf), _special("digamma")(x))
+
+
 def _evaluate_sigmoid(x: Any) -> Any:
     one = working_dtype(x.dtype).type(1)
     return (one / (np.exp(-x, dtype=one.dtype) + one)).astype(x.dtype, copy=False)
@@ -124,7 +129,7 @@ _erfinv = _function(
 gamma = _function("gamma", _special("gamma"), lambda g, y, x: g * y * digamma(x), "tgamma")
 gammaln = _function("gammaln", _special("gammaln"), lambda g, y, x: g * digamma(x), "lgamma")
 digamma: Elementwise = _function(
-    "digamma", _special("digamma"), lambda g, y, x: g * _polygamma(1)(x), None
+    "digamma", _evaluate_digamma, lambda g, y, x: g * _polygamma(1)(x), None
 )
 _power = _function("power", np.power, _power_gradients, functions.pow)
 
