@@ -54,7 +54,7 @@ def parse_dtype(value: Any) -> np.dtype[Any]:
         return np.dtype(ml_dtypes.bfloat16)
     try:
         dtype = np.dtype(value)
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):  # NumPy parses "(2,)f4" as Python.
         raise ValueError("a dtype") from None
     if dtype not in _DTYPES:
         raise ValueError("a float, integer or bool dtype")

@@ -10,8 +10,8 @@ from remx.operators.attributes import Count, Ints
 from remx.operators.numpy.promotion import numpy_operator, promoted
 from remx.operators.numpy.shapes import at_least
 from remx.operators.schema import Attributes
-from remx.operators.tensor.creation import Length, Number
-from remx.operators.tensor.joining import split_v2
+from remx.operators.tensor.creation import Number
+from remx.operators.tensor.joining import Sections, split_v2
 from remx.operators.tensor.repeating import Sizes, pad_from_inside
 from remx.primitives import Tensor
 
@@ -58,7 +58,7 @@ def _splitting(name: str, least_rank: int, usual_axis: int) -> None:
         indices: Ints,
         axis: int = usual_axis,
         squeeze_axis: bool = False,
-        sections: Length = 0,
+        sections: Sections = 0,
     ) -> list[Tensor]:
         if data.ndim < least_rank:
             raise ShapeError(f"data has shape {data.shape}, expected {least_rank} axes or more")

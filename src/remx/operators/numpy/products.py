@@ -157,8 +157,9 @@ def vander(x: Tensor, *, N: int | None = None, increasing: bool = False) -> Tens
     """A row of `N` powers, from the highest down unless `increasing`, for each element."""
     if x.ndim != 1 or (N or 0) < 0:
         raise MXNetValueError(f"x of shape {x.shape} must be a vector, and N={N} not negative")
-    powers = [P.ones_like(x)]
     count = int(x.size) if N is None else N
-    for _ in range(1, count):
-        powers.append(powers[-1] * x)
-    return P.stack(powers if increasing else powers[::-1], 1)[:, :count]
+    powers, factor = P.ones_like(x)[:, None], x[:, None]
+    while powers.shape[1] < count:  # Each round doubles the columns.
+        powers = P.concatenate([powers, powers[:, : count - powers.shape[1]] * factor], 1)
+        factor = factor * factor
+    return powers[:, :count] if increasing else P.flip(powers[:, :count], [1])

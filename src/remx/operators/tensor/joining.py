@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
@@ -15,6 +15,7 @@ from remx.operators.tensor.classic import classic
 from remx.primitives import Tensor
 
 _MOST_PARTS = 1 << 20
+Sections: TypeAlias = Annotated[int, AtLeast(0), AtMost(_MOST_PARTS)]
 
 
 def _share(solver: Solver, shapes: Sequence[ShapeOf], axis: int) -> int:
@@ -141,7 +142,7 @@ def split_v2(
     indices: Ints,
     axis: int = 1,
     squeeze_axis: bool = False,
-    sections: Annotated[int, AtLeast(0), AtMost(_MOST_PARTS)] = 0,
+    sections: Sections = 0,
 ) -> list[Tensor]:
     """Cut an axis into parts that start at `indices`, or into `sections` parts.
 
