@@ -41,3 +41,14 @@ def test_second_order_gradients_of_symmetric_factorisations(factorise):
 
     expected = (slope(point + 1e-6 * weights)[0] - slope(point - 1e-6 * weights)[0]) / 2e-6
     assert np.vdot(slope(point)[1], weights) == pytest.approx(expected, rel=1e-6)
+
+
+def test_batch_norm_passes_back_nothing_of_a_constant_gradient():
+    x = nd.array(np.random.default_rng(0).normal(100, 0.1, (4096, 8)))
+    gamma, beta, mean, variance = (nd.ones(8) for _ in range(4))
+    for array in (x, gamma):
+        array.attach_grad()
+    with autograd.record():
+        y = nd.BatchNorm(x, gamma, beta, mean, variance, fix_gamma=False)
+    y.backward()
+    assert max(abs(array.grad.asnumpy()).max() for array in (x, gamma)) < 1e-6

@@ -41,9 +41,15 @@ def test_shuffling_keeps_labels_with_their_data_and_their_dtype():
         assert (batch.label[0].asnumpy() - 2**40 == batch.data[0].asnumpy()).all()
 
 
-def test_arrays_of_different_lengths_are_refused():
+def test_too_few_labels_are_refused():
     with pytest.raises(ValueError, match="same number of samples"):
-        NDArrayIter(np.ones(3), np.ones(4))
+        NDArrayIter(np.ones(4), np.ones(3))
+
+
+def test_surplus_labels_are_left_with_a_warning():
+    with pytest.warns(UserWarning, match="the first 3 are used"):
+        batches = NDArrayIter(np.ones(3), np.arange(4), 2)
+    assert [batch.label[0].asnumpy().tolist() for batch in batches] == [[0, 1], [2, 0]]
 
 
 def test_resizing_restarts_the_source():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
@@ -55,11 +56,13 @@ class NDArrayIter(DataIter):
         has_csr = any(isinstance(x, nd.CSRNDArray) for _, x in self.data + self.label)
         if has_csr and last_batch_handle != "discard":
             raise NotImplementedError("csr arrays need last_batch_handle='discard', as in MXNet")
-        lengths = {name: x.shape[0] for name, x in self.data + self.label}
-        if len(set(lengths.values())) > 1:
-            raise ShapeError(f"the arrays must have the same number of samples, not {lengths}")
         self.data_list = [x for _, x in self.data + self.label]
         self.num_source, self.num_data = len(self.data_list), self.data_list[0].shape[0]
+        lengths = {name: x.shape[0] for name, x in self.data + self.label}
+        if min(lengths.values()) < self.num_data:
+            raise ShapeError(f"the arrays must have the same number of samples, not {lengths}")
+        if max(lengths.values()) > self.num_data:  # Programs for MXNet cut the data alone.
+            warnings.warn(f"of {lengths} samples, the first {self.num_data} are used", stacklevel=2)
         self.shuffle, self.last_batch_handle, self.layout = shuffle, last_batch_handle, layout
         self.idx = np.arange(self.num_data)
         self._left_over = self._rows = _NO_ROWS

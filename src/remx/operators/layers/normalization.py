@@ -43,6 +43,8 @@ def _normalize(
         # Both sums come from one pass over the data; the chain rule alone would take two.
         inner = grad if factors_out else grad * gamma
         drift, stretch = (P.reduce_sum(term, axes, True) for term in (inner, inner * standard))
+        if factors_out:  # A mean of very many values is rounded, so `standard` does not sum to 0.
+            stretch = stretch - drift * P.mean(standard, axes, keepdims=True)
         centred = inner - drift / count - standard * (stretch / count)
         if factors_out:
             return [centred * (scale * gamma), stretch, drift]
