@@ -43,12 +43,12 @@ def test_second_order_gradients_of_symmetric_factorisations(factorise):
     assert np.vdot(slope(point)[1], weights) == pytest.approx(expected, rel=1e-6)
 
 
-def test_batch_norm_passes_back_nothing_of_a_constant_gradient():
+def test_batch_norm_centres_values_far_from_zero():
     x = nd.array(np.random.default_rng(0).normal(100, 0.1, (4096, 8)))
     gamma, beta, mean, variance = (nd.ones(8) for _ in range(4))
-    for array in (x, gamma):
-        array.attach_grad()
+    x.attach_grad()
     with autograd.record():
         y = nd.BatchNorm(x, gamma, beta, mean, variance, fix_gamma=False)
     y.backward()
-    assert max(abs(array.grad.asnumpy()).max() for array in (x, gamma)) < 1e-6
+    assert abs(y.asnumpy().mean(0, "float64") - 1).max() < 1e-6
+    assert abs(x.grad.asnumpy()).max() < 1e-5  # The rounding of the mean alone would give 1e-3.

@@ -36,21 +36,22 @@ def _normalize(
     gamma, beta = _vectors(x, axis, gamma, beta)
     mean, variance = _moments(x, axes)
     scale, count = 1 / P.sqrt(variance + eps), product(x.shape[each] for each in axes)
-    standard = (x - mean) * scale
     factors_out = axis % x.ndim not in axes  # Then gamma is one number for each mean.
+    deviation = x - mean
+    if factors_out:  # Such means are long sums. The variance's pass finds what rounding lost.
+        deviation = deviation - P.mean(deviation, axes, keepdims=True)
+    standard = deviation * scale
 
     def gradient(grad: Tensor, _: Tensor) -> list[Tensor]:
         # Both sums come from one pass over the data; the chain rule alone would take two.
         inner = grad if factors_out else grad * gamma
         drift, stretch = (P.reduce_sum(term, axes, True) for term in (inner, inner * standard))
-        if factors_out:  # A mean of very many values is rounded, so `standard` does not sum to 0.
-            stretch = stretch - drift * P.mean(standard, axes, keepdims=True)
         centred = inner - drift / count - standard * (stretch / count)
         if factors_out:
             return [centred * (scale * gamma), stretch, drift]
         return [centred * scale, grad * standard, grad]
 
-    result = (x - mean) * (scale * gamma) + beta if factors_out else standard * gamma + beta
+    result = deviation * (scale * gamma) + beta if factors_out else standard * gamma + beta
     return P.custom_gradient(result, [x, gamma, beta], gradient), mean, variance
 
 
