@@ -77,7 +77,7 @@ def test_compression_carries_over_what_it_holds_back():
     assert sums == [-1, -1, 0, -1]
 
 
-@pytest.mark.parametrize("name", ["dist_sync", "dist_device_sync", "nccl", "remote"])
+@pytest.mark.parametrize("name", ["byteps", "dist_sink", "nccl", "remote"])
 def test_other_stores_are_refused(name):
     with pytest.raises(mx.MXNetError, match=name):
         mx.kv.create(name)

@@ -12,6 +12,8 @@ from mxnet import optimizer as opt
 from mxnet.context import Context
 from mxnet.gluon._parameter import Parameter
 from mxnet.gluon._parameter_dict import ParameterDict, Path
+from mxnet.kvstore.distributed import DistributedStore
+from mxnet.kvstore.synchronous import SynchronousStore
 from mxnet.ndarray import zeros
 from remx.files import atomic_write
 
@@ -24,6 +26,8 @@ class Trainer:
     With several contexts, `kvstore` sums the gradients, compressed as `compression_params` says.
     `update_on_kvstore` chooses whether the store also runs the optimizer, once for all contexts;
     it defaults to the environment variable MXNET_UPDATE_ON_KVSTORE, or else to True.
+
+    A distributed `kvstore` also sums over the workers, which all start from the values of worker 0.
     """
 
     def __init__(
@@ -47,7 +51,10 @@ class Trainer:
         self._param2idx = {param.name: index for index, param in enumerate(self._params)}
         self._contexts = self._check_contexts()
         self._compression_params = compression_params
-        self._kvstore_params = {"kvstore": kvstore, "update_on_kvstore": update_on_kvstore}
+        self._kvstore_params: dict[str, Any] = {
+            "kvstore": kvstore,
+            "update_on_kvstore": update_on_kvstore,
+        }
         if not isinstance(optimizer, opt.Optimizer):
             optimizer = opt.create(optimizer, **(optimizer_params or {}))
         elif optimizer_params:
@@ -58,6 +65,14 @@ class Trainer:
         self._reset_kvstore()
         for param in self._params:
             param._set_trainer(self)
+        self._start_alike(kvstore)
+
+    def _start_alike(self, store: Any) -> None:
+        """The first gradients precede the first step, so workers should be equal before them."""
+        if isinstance(store, str) and store.lower().startswith(("dist", "horovod")):
+            store = self._kvstore_params["kvstore"] = kvs.create(store)
+        if isinstance(store, DistributedStore):
+            store._equalize({i: p._data for i, p in enumerate(self._params) if p._data is not None})
 
     def _adopt_optimizer(self, optimizer: Any) -> None:
         self._optimizer = optimizer
@@ -83,6 +98,10 @@ class Trainer:
     def _values_replaced(self, param: Parameter) -> None:
         """A store that runs the optimizer holds weights of its own, which are now out of date."""
         if self._update_on_kvstore and param not in self._params_to_init:
+            index, store = self._param2idx[param.name], self._kvstore
+            if isinstance(store, SynchronousStore) and store._specs[index] == param._data[0]._spec:
+                store._replace({index: param._data[0]})
+                return
             if self._distributed:
                 raise RuntimeError(
                     f"Parameter '{param.name}' cannot be replaced while a distributed kvstore "
@@ -109,6 +128,10 @@ class Trainer:
             if store is None or on_store is False:
                 raise ValueError("row_sparse parameters need a kvstore, and update_on_kvstore=True")
             on_store = True
+        elif isinstance(store, DistributedStore):
+            if "async" in store.type and on_store is False:
+                raise ValueError(f"the {store.type!r} kvstore needs update_on_kvstore=True")
+            on_store = True if "async" in store.type else on_store
         elif on_store is None and any(param._grad_stype != "default" for param in self._params):
             on_store = False  # Pulling whole weights would cost more than the update.
         if isinstance(store, str):
@@ -128,7 +151,7 @@ class Trainer:
                 )
             if self._compression_params:
                 store.set_gradient_compression(self._compression_params)
-            self._distributed = "dist" in store.type
+            self._distributed = "dist" in store.type or isinstance(store, DistributedStore)
             if on_store:
                 store.set_optimizer(self._optimizer)
                 if isinstance(store, kvs.KVStore) and not self._distributed:
@@ -144,8 +167,12 @@ class Trainer:
             self._params_to_init = []
             return
         waiting = set(self._params_to_init)
-        for index, param in enumerate(self._params):
-            if param in waiting and param._data is not None:
+        ready = {i: p for i, p in enumerate(self._params) if p in waiting and p._data is not None}
+        if isinstance(self._kvstore, DistributedStore) and ready:
+            share = self._kvstore._attach if self._update_on_kvstore else self._kvstore._equalize
+            share({index: param._data for index, param in ready.items()})
+        else:
+            for index, param in ready.items():
                 if param._grad_stype == "default" or self._update_on_kvstore:
                     self._kvstore.broadcast(index, param._data[0], param._data)
                 else:  # The store only ever holds the sum of its gradients.
@@ -183,12 +210,15 @@ class Trainer:
             self._init_params()
         if self._kvstore is not None:  # Refuse before the sums overwrite the gradients.
             self._fresh_indices(ignore_stale_grad)
+        if ignore_stale_grad:
+            self._share_freshness()
         self._allreduce_grads()
         self._update(ignore_stale_grad)
 
     def allreduce_grads(self) -> None:
         """The first half of `step`: sum the gradients, so that they can be changed or read."""
         self._require_local_updates("allreduce_grads")
+        self._share_freshness()
         self._allreduce_grads()
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
@@ -204,18 +234,32 @@ class Trainer:
             raise AssertionError(f"{method}() needs a Trainer with update_on_kvstore=False")
 
     def _check_and_rescale_grad(self, scale: float) -> None:
-        if self._distributed and self._update_on_kvstore and scale != self._optimizer.rescale_grad:
+        has_own_optimizer = self._distributed and not isinstance(self._kvstore, DistributedStore)
+        if has_own_optimizer and self._update_on_kvstore and scale != self._optimizer.rescale_grad:
             raise UserWarning(
                 "The batch size cannot change while a distributed kvstore runs the optimizer: "
                 "pass update_on_kvstore=False"
             )
         self._optimizer.rescale_grad = scale
 
+    def _share_freshness(self) -> None:
+        """A parameter that any worker has used is updated on all. The others contribute zeros."""
+        if isinstance(self._kvstore, SynchronousStore):
+            own = self._fresh_indices(ignore_stale_grad=True)
+            for index in self._kvstore._anywhere(own).difference(own):
+                self._params[index].zero_grad()
+                for array in self._params[index]._data:
+                    array._fresh_grad = True
+
     def _allreduce_grads(self) -> None:
-        if self._kvstore is not None and not self._update_on_kvstore:
-            for index, param in enumerate(self._params):
-                if param._grad is not None:
-                    self._kvstore.pushpull(index, param._grad, priority=-index)
+        if self._kvstore is None or self._update_on_kvstore:
+            return
+        grads: Any = {i: p._grad for i, p in enumerate(self._params) if p._grad is not None}
+        if isinstance(self._kvstore, SynchronousStore):
+            self._kvstore._sum_in_place(grads)
+        else:
+            for index, arrays in grads.items():
+                self._kvstore.pushpull(index, arrays, priority=-index)
 
     def _update(self, ignore_stale_grad: bool = False) -> None:
         params = self._params
@@ -232,7 +276,9 @@ class Trainer:
             params = [self._params[index] for index in indices]
             variables = [x._source[0] for param in params for x in param._data]
 
-        if self._update_on_kvstore:
+        if self._update_on_kvstore and isinstance(self._kvstore, kvs.KVStore):
+            self._kvstore.pushpull(indices, [p._grad for p in params], [p._data for p in params])
+        elif self._update_on_kvstore:  # A store of the user's need not take lists of keys.
             for index, param in zip(indices, params):
                 self._kvstore.pushpull(index, param._grad, out=param._data, priority=-index)
         elif params:

@@ -11,6 +11,8 @@ from mxnet.ndarray import NDArray
 from remx.errors import MXNetError, MXNetValueError
 
 C = TypeVar("C", bound=type)
+_SYNCHRONOUS = ("dist", "dist_sync", "dist_device_sync", "dist_sync_device")
+_ASYNCHRONOUS = ("dist_async", "dist_device_async", "dist_async_device")
 
 
 class KVStoreBase:
@@ -109,7 +111,11 @@ class TestStore(KVStoreBase):
 
 
 def create(name: str = "local") -> Any:
-    """Make a store: 'local', 'device', or a class registered with `KVStoreBase.register`."""
+    """Make a store by its name, or by that of a class given to `KVStoreBase.register`.
+
+    'local' and 'device' serve one process. 'dist_sync', 'dist_device_sync', 'dist_async' and
+    'horovod' span the workers that `remx launch`, `mpiexec` or `srun` has started.
+    """
     from mxnet.kvstore.kvstore import KVStore
 
     if not isinstance(name, str):
@@ -117,9 +123,24 @@ def create(name: str = "local") -> Any:
     name = name.lower()
     if name in KVStoreBase.kv_registry:
         return KVStoreBase.kv_registry[name]()
-    if name.startswith("dist") or name in ("nccl", "horovod", "byteps"):
-        raise MXNetError(f"the {name!r} kvstore is not supported; use 'local' or 'device'")
+    if name in _SYNCHRONOUS or name in _ASYNCHRONOUS or name == "horovod":
+        return _spanning_workers(name)
+    if name in ("nccl", "byteps"):
+        raise MXNetError(f"the {name!r} kvstore is not supported; use 'device' or 'dist_sync'")
     if not name.startswith(("local", "device")):
-        known = ", ".join(["local", "device", *KVStoreBase.kv_registry])
+        known = ", ".join(
+            ["local", "device", *_SYNCHRONOUS, *_ASYNCHRONOUS, "horovod", *KVStoreBase.kv_registry]
+        )
         raise MXNetValueError(f"there is no kvstore named {name!r}; there are: {known}")
     return KVStore(name)
+
+
+def _spanning_workers(name: str) -> Any:
+    from mxnet.kvstore import asynchronous, job, synchronous
+
+    transport: Any = job.join()
+    if name == "horovod":
+        return synchronous.HorovodStore(name, transport)
+    if name in _ASYNCHRONOUS and transport.size > 1:
+        return asynchronous.AsynchronousStore(name, transport)
+    return synchronous.SynchronousStore(name, transport)

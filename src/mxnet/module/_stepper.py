@@ -6,7 +6,11 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from mxnet import kvstore as kvs
+from mxnet.kvstore.distributed import DistributedStore
+from mxnet.kvstore.synchronous import SynchronousStore
 from mxnet.model import Params
 from mxnet.module.executor_group import DataParallelExecutorGroup
 from mxnet.optimizer import Optimizer, Updater, get_updater
@@ -27,7 +31,8 @@ class Stepper:
 
     def __init__(self, store: Any, names: Sequence[str], contexts: int) -> None:
         self.store, self.contexts = store, contexts
-        self.on_store = (
+        self._asynchronous = store is not None and "async" in store.type
+        self.on_store = self._asynchronous or (
             store is not None
             and store.is_capable("optimizer")
             and os.environ.get("MXNET_UPDATE_ON_KVSTORE", "1") != "0"
@@ -49,25 +54,43 @@ class Stepper:
             self.store.set_optimizer(optimizer)
         else:
             self.updater = get_updater(optimizer)
-        for name, arrays in zip(group.param_names, group.param_arrays) if self.store else ():
-            if name not in getattr(self.store, "_values", ()):
-                self.store.broadcast(name, params[name], arrays)
         self.publish(params)
+        known = getattr(self.store, "_specs", ())
+        new: Any = {n: x for n, x in zip(group.param_names, group.param_arrays) if n not in known}
+        if isinstance(self.store, DistributedStore):
+            (self.store._attach if self.on_store else self.store._equalize)(new)
+        elif self.store is not None:
+            for name, arrays in new.items():
+                self.store.broadcast(name, params[name], arrays)
+
+    def unchanged(self, params: Params, bound: Params) -> set[str]:
+        """Values to withhold from `publish`: they would undo other workers' later updates."""
+        names = params.keys() & bound.keys() if self._asynchronous else ()
+        return {
+            name for name in names if np.array_equal(params[name].asnumpy(), bound[name].asnumpy())
+        }
 
     def publish(self, params: Params) -> None:
         """Give new values to a store that updates, or else its next step would undo them."""
-        kept = getattr(self.store, "_values", {}) if self.on_store else {}
-        for name in kept.keys() & params.keys():
-            params[name].copyto(kept[name])
+        if self.on_store and isinstance(self.store, kvs.KVStore):
+            self.store._replace(
+                {name: x for name, x in params.items() if name in self.store._specs}
+            )
 
     @property
     def holder(self) -> Updater:
         """What holds the optimizer's states."""
         return self.store._optimizer_updater() if self.on_store else self.updater
 
+    def get_states(self) -> bytes:
+        return self.store._get_states() if self.on_store else self.updater.get_states()
+
     def load_states(self, states: bytes) -> None:
-        self.holder.set_states(states)
+        (self.store._set_states if self.on_store else self.updater.set_states)(states)
         self._loaded = True
+        if self._asynchronous:  # Another worker's push may precede this one's next step.
+            self._rekey_states()
+            self.store._barrier()
 
     def _rekey_states(self) -> None:
         """A store keeps states by name and an updater by index; a file may come from either."""
@@ -98,7 +121,9 @@ class Stepper:
     ) -> None:
         if self._loaded:
             self._rekey_states()
-        if self.store is not None and names:
+        if isinstance(self.store, SynchronousStore) and not self.on_store:
+            self.store._sum_in_place(dict(zip(names, grads)))
+        elif self.store is not None and names:
             self.store.pushpull(names, grads, weights if self.on_store else grads)
         for call in calls:
             self.updater(*call)

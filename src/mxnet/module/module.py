@@ -279,11 +279,12 @@ class Module(BaseModule):
         self._assign(values[0], values[1], allow_extra)
 
     def _assign(self, arg_params: Any, aux_params: Any, allow_extra: bool) -> None:
-        group = self._group
+        group, stepper, given = self._group, self._stepper, arg_params or {}
+        bound = group._default_execs[0].arg_dict
+        withheld = stepper.unchanged(given, bound) if stepper else set()
         group.set_params(arg_params, aux_params, allow_extra)
-        if self._stepper is not None:
-            bound = group._default_execs[0].arg_dict
-            self._stepper.publish({name: bound[name] for name in bound.keys() & (arg_params or ())})
+        if stepper is not None:
+            stepper.publish({name: bound[name] for name in (bound.keys() & given) - withheld})
         self.params_initialized = True
         self._sync_params_from_devices()
 
@@ -322,13 +323,15 @@ class Module(BaseModule):
         stepper = Stepper(store, self._param_names, len(self._context))
         made = self._make_optimizer(optimizer, dict(optimizer_params or ()), stepper)
         stepper.start(made, self._exec_group, self._arg_params)
+        self._params_dirty = store is not None  # They may now be those of another worker.
         if self._preload_opt_states is not None:
             stepper.load_states(Path(self._preload_opt_states).read_bytes())
         self._stepper, self._step_plan, self._preload_opt_states = stepper, None, None
         self.optimizer_initialized = True
 
     def _make_optimizer(self, optimizer: Any, options: dict[str, Any], stepper: Stepper) -> Any:
-        workers = stepper.store.num_workers if stepper.store else 1
+        summed = stepper.store is not None and "async" not in stepper.store.type
+        workers = stepper.store.num_workers if summed else 1
         scale, names = 1 / (self._exec_group.batch_size * workers), stepper.names_by_index()
         if isinstance(optimizer, str):
             options = {"rescale_grad": scale, "sym": self.symbol, "param_idx2name": names} | options
@@ -349,7 +352,7 @@ class Module(BaseModule):
 
     def save_optimizer_states(self, fname: Prefix) -> None:
         self._require(optimizer=True)
-        states = self._stepper.holder.get_states()
+        states = self._stepper.get_states()
         with atomic_write(fname) as file:
             file.write(states)
 

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 
 from remx import __version__
-from remx.cli import im2rec
+from remx.cli import im2rec, launch
 from remx.errors import MXNetError
 
-_COMMANDS = {"im2rec": im2rec}
+_COMMANDS = {"im2rec": im2rec, "launch": launch}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

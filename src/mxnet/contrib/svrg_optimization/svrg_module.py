@@ -64,8 +64,10 @@ class SVRGModule(Module):
     def _make_optimizer(self, optimizer: Any, options: dict[str, Any], stepper: Stepper) -> Any:
         made = super()._make_optimizer(optimizer, options, stepper)
         if stepper.store is not None:
+            if "async" in stepper.store.type:
+                raise UsageError("full gradients are sums over the workers: use 'dist_sync'")
             for name in self._param_names:
-                if name + FULL not in getattr(stepper.store, "_values", ()):
+                if name + FULL not in getattr(stepper.store, "_specs", ()):
                     stepper.store.init(name + FULL, self._arg_params[name].zeros_like())
         return _SVRGOptimizer(made) if stepper.on_store else made
 
