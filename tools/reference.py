@@ -59,9 +59,10 @@ def _members(cls, listed):
             yield _entry(name, member, "  ")
 
 
-def module_page(names):
+def _contents(names):
+    """For each module, its public classes and functions by name."""
     modules = [importlib.import_module(f"mxnet.{name}") for name in names.split()]
-    contents = {
+    return {
         module: {
             name: value
             for name in sorted(getattr(module, "__all__", vars(module)))
@@ -72,8 +73,12 @@ def module_page(names):
         }
         for module in modules
     }  # fmt: skip
-    classes = {x for values in contents.values() for x in values.values() if inspect.isclass(x)}
-    for module, values in contents.items():
+
+
+def module_page(names):
+    everything = _contents(" ".join(PAGES.values())).values()
+    classes = {x for values in everything for x in values.values() if inspect.isclass(x)}
+    for module, values in _contents(names).items():
         yield from ("", f"## `{module.__name__}`", "", inspect.getdoc(module) or "", "")
         for name, value in values.items():
             yield _entry(name, value)
