@@ -75,7 +75,15 @@ def rows(text, **options):
 
 
 @pytest.mark.parametrize(
-    "text", ["\ufeff1,2\r\n3,4", "\n1, 2\n \n3,4\n\n", '"1", "2"\r"3","4"', "1,2,\n,,\n03,4e0,\n"]
+    "text",
+    [
+        "\ufeff1,2\r\n3,4",
+        "\n1, 2\n \n3,4\n\n",
+        '"1", "2"\r"3","4"',
+        "1,2,\n,,\n03,4e0,\n",
+        "1;2\n;\n3; 4",
+        "1\t2\n3\t4",
+    ],
 )
 def test_tables_as_people_save_them(text):
     assert rows(text) == [[1, 2], [3, 4]]
@@ -85,7 +93,8 @@ def test_tables_as_people_save_them(text):
     ("text", "message"),
     [
         ("a,b\n1,2", "line 1: 'a' in column 1 .* header"),
-        ("1;2\n", "line 1: .*semicolons"),
+        ("1,5;2\n", "line 1: '1,5' .*decimal point"),
+        ("1,2\n3;4\n", "line 2: .*semicolons"),
         ("1,2\n\n3\n", "line 3: expected 2 values, found 1"),
         ("1,2\n,4\n", "line 2: '' in column 1"),
         ("\n", "no rows"),

@@ -33,7 +33,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
         with open(local_path(path), encoding="utf-8-sig") as file:
             for number, line in enumerate(file, 1):
-                if line.strip(", \t\n"):  # Spreadsheets save an empty row as its separators.
+                if line.strip(",; \t\n"):  # Spreadsheets save an empty row as its separators.
                     yield number, line.strip()
     except UnicodeDecodeError as error:
         raise MXNetValueError(f"{path} is not UTF-8 text ({error}): save it as UTF-8") from None
@@ -64,36 +64,45 @@ def _hint(line: str, wanted: str) -> str:
     return ""
 
 
-def _numbers(lines: Sequence[str], dtype: np.dtype[Any]) -> np.ndarray:
-    return np.loadtxt(lines, dtype, comments=None, delimiter=",", quotechar='"', ndmin=2)
+def _numbers(lines: Sequence[str], dtype: np.dtype[Any], separator: str) -> np.ndarray:
+    return np.loadtxt(lines, dtype, comments=None, delimiter=separator, quotechar='"', ndmin=2)
+
+
+def _separator_of(line: str) -> str:
+    """No number holds a semicolon, and a comma in a file that has them is never a separator."""
+    return ";" if ";" in line else "\t" if "\t" in line and "," not in line else ","
 
 
 def read_csv(path: Path, columns: int, dtype: np.dtype[Any]) -> Iterator[np.ndarray]:
     """The rows of a table of numbers, some at a time."""
-    lines = _lines(path)
+    lines, separator = _lines(path), ""
     while chunk := list(islice(lines, _CELLS_AT_ONCE // columns + 1)):
-        texts = [line.removesuffix(",") for _, line in chunk]
+        separator = separator or _separator_of(chunk[0][1])
+        texts = [line.removesuffix(separator) for _, line in chunk]
         try:
-            rows = _numbers(texts, dtype)
+            rows = _numbers(texts, dtype, separator)
         except (ValueError, OverflowError):
             rows = np.empty(0)
         if rows.shape != (len(chunk), columns):  # Go slowly, to find the line.
             rows = np.array(
-                [_csv_row(path, n, x, columns, dtype) for (n, _), x in zip(chunk, texts)]
+                [_csv_row(path, n, x, separator, columns, dtype) for (n, _), x in zip(chunk, texts)]
             )
         yield rows
 
 
-def _csv_row(path: Path, number: int, line: str, columns: int, dtype: np.dtype[Any]) -> np.ndarray:
-    cells, hint = _cells(line, ","), _hint(line, ",")
+def _csv_row(
+    path: Path, number: int, line: str, separator: str, columns: int, dtype: np.dtype[Any]
+) -> np.ndarray:
+    cells, hint = _cells(line, separator), _hint(line, separator)
     if len(cells) != columns:
         problem = f"expected {columns} values, found {len(cells)} in {line!r:.60}{hint}"
         raise _bad_line(path, number, problem)
     row = np.empty(columns, dtype)
     for column, cell in enumerate(cells):
         try:
-            row[column] = _numbers([cell or '""'], dtype).item()
+            row[column] = _numbers([cell or '""'], dtype, separator).item()
         except (ValueError, OverflowError):
+            hint = "; write numbers with a decimal point and no commas" if "," in cell else hint
             problem = f"{cell!r:.40} in column {column + 1} is no {dtype} number{hint}"
             raise _bad_line(path, number, problem) from None
     return row
