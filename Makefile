@@ -10,13 +10,22 @@ SAMPLE ?= 200
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint conformance quick-conformance bench peers
+.PHONY: demo test test-cuda lint conformance quick-conformance bench peers
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/digits.py $(ARGS)
 
 test: lint
 	$(BIN)/python -m pytest -q $(ARGS)
+
+# With a GPU, install the `cuda` extra first.
+test-cuda: $(VENV)/.cuda-tests
+	$(BIN)/python -m pytest -q -n auto tests/gpu $(ARGS)
+ifneq ($(wildcard $(SHARED)),)
+	$(BIN)/python tools/on_gpu.py "$(SHARED)/checkpoints/check.py"
+	$(BIN)/python tools/on_gpu.py -m pytest -q -c /dev/null -p no:cacheprovider \
+		"$(SHARED)/cases/test_foundations.py" -m "not large" -k "fus or graph"
+endif
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -43,7 +52,7 @@ $(VENV)/.base: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(INSTALL) --editable .
 	@touch $@
 
-$(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
+$(VENV)/.demo $(VENV)/.dev $(VENV)/.cuda-tests: $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(INSTALL) --editable ".[$*]"
 	@touch $@
 

@@ -13,7 +13,7 @@ from typing import Any
 from benchmarks import contestants, report
 from benchmarks.contestants import INTERFACES, OURS, PEERS, Contestant, MeasurementError, positive
 from benchmarks.sparse import SPARSE_WORKLOADS
-from benchmarks.workloads import WORKLOADS, Sizes
+from benchmarks.workloads import GPU_WORKLOADS, WORKLOADS, Sizes
 
 NAMES = [*WORKLOADS, *SPARSE_WORKLOADS]
 
@@ -30,7 +30,7 @@ def compare(entrants: Sequence[Contestant], task: str = "workload", **job: Any) 
             continue
         if result is not None:
             results[entrant.name], outputs[entrant.name] = result, values
-    report.check(results, outputs)
+    report.check(results, outputs, tf32=entrants[0].settings.get("gpu", False))
     return results
 
 
@@ -48,9 +48,10 @@ def main() -> int:
         default="gluon",
         help="how remx and MXNet run: hybridized (default), unhybridized, bound, or as a Module",
     )
+    parser.add_argument("--gpu", action="store_true", help=f"adds {', '.join(GPU_WORKLOADS)}")
     contestants.add_options(parser, list(PEERS))
     options = parser.parse_args()
-    if unknown := set(options.workload).difference(NAMES):
+    if unknown := set(options.workload).difference(NAMES, GPU_WORKLOADS):
         parser.error(f"no workload {min(unknown)!r}; there are {', '.join(NAMES)}")
     if not options.seconds > 0:
         parser.error("--seconds must be above 0")
@@ -59,13 +60,18 @@ def main() -> int:
         if entrant.framework == "on_mxnet"
         else entrant
         for entrant in contestants.chosen(
-            parser, options, options.peers or INTERFACES[options.interface]
+            parser,
+            options,
+            options.peers
+            or (contestants.GPU_PEERS if options.gpu else INTERFACES[options.interface]),
         )
     ]
+    if options.gpu:
+        entrants = [contestants.on_gpu(entrant) for entrant in entrants]
     sizes = {size.name: getattr(options, size.name) for size in fields(Sizes)}
 
     workloads = {}
-    for name in options.workload or NAMES:
+    for name in options.workload or ([*WORKLOADS, *GPU_WORKLOADS] if options.gpu else NAMES):
         workloads[name] = compare(entrants, name=name, sizes=sizes, seconds=options.seconds)
         print(report.workload_table(name, workloads[name]), end="\n\n", flush=True)
     if peers := [entrant.name for entrant in entrants if entrant.name != OURS]:

@@ -85,7 +85,7 @@ PEERS = {
         Contestant(
             "torch-compile", "on_torch", {"compiled": True}, {"TORCHINDUCTOR_FREEZING": "1"}
         ),
-        Contestant("jax", "on_jax", environment={"JAX_PLATFORMS": "cpu"}),
+        Contestant("jax", "on_jax"),
         Contestant("onnxruntime", "on_onnxruntime"),
         Contestant("scipy", "on_scipy"),
     )
@@ -98,6 +98,18 @@ INTERFACES = {
     "module": ["mxnet"],
 }
 """The ways to run MXNet code, and the peers that each is compared with by default."""
+
+
+GPU_PEERS = ["torch", "torch-compile", "jax"]
+
+
+def on_gpu(contestant: Contestant) -> Contestant:
+    """Everyone multiplies in TensorFloat-32, which PyTorch and JAX do by default."""
+    return replace(
+        contestant,
+        settings=contestant.settings | {"gpu": True},
+        environment=contestant.environment | {"MXNET_CUDA_TENSOR_OP_MATH_ALLOW_CONVERSION": "1"},
+    )
 
 
 def positive(text: str) -> int:

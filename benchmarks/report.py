@@ -17,6 +17,7 @@ Results = dict[str, dict[str, Any]]
 TOLERANCE = 1e-4
 # Each step feeds rounding differences into the next, and a ReLU near zero amplifies them.
 TRAINING_TOLERANCE = 2e-3
+TF32_TOLERANCE = 1e-2  # Its operands have 10 bits.
 BEST = "best peer"
 
 
@@ -32,7 +33,7 @@ def difference(outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]) ->
     return worst
 
 
-def check(results: Results, outputs: dict[str, list[np.ndarray]]) -> None:
+def check(results: Results, outputs: dict[str, list[np.ndarray]], tf32: bool = False) -> None:
     """Record in `results` how far each contestant is from the first peer that gave outputs."""
     reference = next((name for name in outputs if name != OURS), None)
     for name in outputs:
@@ -44,7 +45,7 @@ def check(results: Results, outputs: dict[str, list[np.ndarray]]) -> None:
             results[name] |= {
                 "reference": reference,
                 "difference": error if math.isfinite(error) else None,
-                "agrees": error <= tolerance,
+                "agrees": error <= (TF32_TOLERANCE if tf32 else tolerance),
             }
 
 

@@ -23,7 +23,15 @@ import numpy as np
 from benchmarks import networks
 from benchmarks.layers import leaves, normal
 from benchmarks.sparse import SPARSE_WORKLOADS, Sparse
-from benchmarks.workloads import SEED, WORKLOADS, Sizes, Training, Workload, inference
+from benchmarks.workloads import (
+    GPU_WORKLOADS,
+    SEED,
+    WORKLOADS,
+    Sizes,
+    Training,
+    Workload,
+    inference,
+)
 
 CHECKED_STEPS = 3
 LEAST_CALLS = 5
@@ -43,7 +51,7 @@ def time_workload(
     prepare = getattr(framework, "prepare_sparse" if name in SPARSE_WORKLOADS else "prepare", None)
     if prepare is None:
         return None
-    workload = (WORKLOADS | SPARSE_WORKLOADS)[name](Sizes(**sizes))
+    workload = (WORKLOADS | GPU_WORKLOADS | SPARSE_WORKLOADS)[name](Sizes(**sizes))
     trial = prepare(workload, **settings)
     if trial is None:
         return None

@@ -140,3 +140,10 @@ WORKLOADS: dict[str, Callable[[Sizes], Workload]] = {
     "resnet50": lambda s: inference(networks.resnet50(), s.images(1, 3, 224)),
     "mobilenetv2": lambda s: inference(networks.mobilenet_v2(), s.images(1, 3, 224)),
 }
+
+GPU_WORKLOADS: dict[str, Callable[[Sizes], Workload]] = {
+    "copy": lambda s: formula(lambda F, x: F.identity(x), s.matrix(1 << 17)),
+    "pointwise-large": lambda s: formula(pointwise_chain, s.matrix(1 << 17), s.matrix(1 << 17)),
+    "resnet50-step": lambda s: training(networks.resnet50(), s.images(64, 3, 224), "momentum"),
+}
+"""Those that take a GPU's size to be of interest."""

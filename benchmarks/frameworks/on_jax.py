@@ -18,6 +18,7 @@ from benchmarks.workloads import LEARNING_RATES, MOMENTUM, Formula, Inference, T
 
 VERSION = f"jax {jax.__version__}"
 OPERATORS = SimpleNamespace(
+    identity=jnp.copy,
     tanh=jnp.tanh,
     sigmoid=jax.nn.sigmoid,
     relu=jax.nn.relu,
@@ -131,7 +132,8 @@ def _last_of_lstm(weights: dict[str, Any], x: jax.Array, units: int) -> jax.Arra
     return lax.scan(step, (start, start), x.swapaxes(0, 1) @ weights["l0_i2h_weight"] + bias)[0][0]
 
 
-def prepare(workload: Workload) -> Trial:
+def prepare(workload: Workload, gpu: bool = False) -> Trial:
+    jax.config.update("jax_platforms", "cuda" if gpu else "cpu")
     inputs = [jnp.array(x.transpose(0, 2, 3, 1) if x.ndim == 4 else x) for x in workload.inputs]
     match workload:
         case Formula(function=function, mode="eager"):

@@ -109,9 +109,12 @@ def prepare(
     workload: Workload,
     interface: str = "gluon",
     inference_backend: str | None = None,
+    gpu: bool = False,
     **hybridize: bool,
 ) -> Trial:
     """`hybridize` goes to the method of that name, and `inference_backend` to `optimize_for`."""
+    if gpu:
+        mx.test_utils.set_default_context(mx.gpu())
     inputs = [nd.array(values, dtype=values.dtype) for values in workload.inputs]
     numpy = isinstance(workload, Formula) and workload.numpy
     if numpy:

@@ -22,6 +22,7 @@ OPERATORS = SimpleNamespace(
     sigmoid=torch.sigmoid,
     relu=torch.relu,
     dot=torch.mm,
+    identity=torch.clone,
     roll=torch.roll,
     norm=lambda x, axis: torch.linalg.vector_norm(x, dim=axis),
     softmax=lambda x, axis: torch.softmax(x, dim=axis),
@@ -112,7 +113,25 @@ def _module(layer: described.Layer) -> nn.Module:
     raise TypeError(f"no PyTorch module for {type(layer).__name__}")
 
 
-def prepare(workload: Workload, compiled: bool = False) -> Trial | None:
+def prepare(workload: Workload, compiled: bool = False, gpu: bool = False) -> Trial | None:
+    if not gpu:
+        return _prepare(workload, compiled)
+    torch.backends.cudnn.benchmark = True
+    torch.set_float32_matmul_precision("high")
+    with torch.device("cuda"):
+        trial = _prepare(workload, compiled)
+    if trial is None:
+        return None
+
+    def run() -> Sequence[Any]:
+        outputs = trial.run()
+        torch.cuda.synchronize()
+        return outputs
+
+    return Trial(run, _to_numpy)
+
+
+def _prepare(workload: Workload, compiled: bool) -> Trial | None:
     inputs = [_tensor(values) for values in workload.inputs]
     compile_ = torch.compile if compiled else lambda function: function
     match workload:
@@ -145,11 +164,11 @@ def prepare_sparse(workload: Sparse, compiled: bool = False) -> Trial | None:
 
 def _tensor(values: np.ndarray) -> torch.Tensor:
     layout = torch.channels_last if values.ndim == 4 else torch.contiguous_format
-    return torch.from_numpy(values).clone(memory_format=layout)
+    return torch.tensor(values).contiguous(memory_format=layout)
 
 
 def _to_numpy(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.detach().numpy()
+    return tensor.detach().cpu().numpy()
 
 
 def _gradients(total_of: Callable[..., torch.Tensor], inputs: list[torch.Tensor]) -> Trial:
@@ -164,7 +183,7 @@ def _gradients(total_of: Callable[..., torch.Tensor], inputs: list[torch.Tensor]
 
 
 def _training(workload: Training, data: torch.Tensor, compile_: Callable[[Any], Any]) -> Trial:
-    net, labels = build(workload.layers), torch.from_numpy(workload.labels)
+    net, labels = build(workload.layers), torch.tensor(workload.labels)
     loss_of = compile_(lambda x, y: nn.functional.cross_entropy(net(x), y))
     rate = LEARNING_RATES[workload.optimizer]
     if workload.optimizer == "adam":

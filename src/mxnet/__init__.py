@@ -35,6 +35,7 @@ from mxnet import (
     recordio,
     registry,
     rnn,
+    rtc,
     runtime,
     symbol,
     util,

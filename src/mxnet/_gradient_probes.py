@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from mxnet.context import Context
 from mxnet.ndarray import NDArray
 from remx.graph.dtypes import is_float
@@ -39,7 +37,7 @@ class GradientProbes:
                     probes.append(probe := OperatorNode(None, f"{node.name}_backward_{slot.name}"))
                     terms = inputs[at], (probe, 0)
                     inputs[at] = OperatorNode(find("elemwise_add"), probe.name, None, terms), 0
-                    self._arrays.append(NDArray._adopt(np.zeros(*specs[entry]), ctx))
+                    self._arrays.append(NDArray._allocated(specs[entry], ctx, 0))
             copies[node] = node.with_inputs(inputs)
         self._names = [probe.name.encode() for probe in probes]
         self._wanted = (False,) * len(arrays) + (True,) * len(probes)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from mxnet.base import _as_list
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.dispatch import on_tape
@@ -205,7 +203,7 @@ class _FunctionStep(Step):
     def pull_back(self, heads: Sequence[Any], into: Sequence[Any], kind: Any) -> list[Any]:
         name = f"{type(self.owner).__name__}.backward"
         given = [
-            kind._adopt(np.zeros(*spec), device) if head is None else head.copy()
+            kind._allocated(spec, device, 0) if head is None else head.copy()
             for head, spec, device in zip(heads, self.results, self.devices)
         ]
         gradients = _as_list(self.owner.backward(*given))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 import threading
 from operator import index
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
-from mxnet.base import MXNetError
+from remx.cuda import devices
 from remx.errors import MXNetTypeError
 from remx.memory import release_idle
 
@@ -43,6 +43,7 @@ class Context(metaclass=_ContextClass):
         if device_type not in self.devstr2type:
             raise KeyError(f"device type {device_type!r} is none of {', '.join(self.devstr2type)}")
         self.device_typeid, self.device_id = self.devstr2type[device_type], index(device_id)
+        self._gpu = self.device_id if self.device_typeid == _GPU else None
         # Where results go: what is computed from pinned or shared memory is in ordinary memory.
         self._results: Context = self if self.device_typeid <= _GPU else cpu(device_id)
 
@@ -52,7 +53,10 @@ class Context(metaclass=_ContextClass):
 
     def empty_cache(self) -> None:
         """Give the memory that is kept for reuse back to the system."""
-        release_idle()
+        if self._gpu is None:
+            release_idle()
+        else:
+            devices.gpu(self._gpu).release_idle()
 
     def __hash__(self) -> int:
         return hash((self.device_typeid, self.device_id))
@@ -94,7 +98,7 @@ def cpu_pinned(device_id: int = 0) -> Context:
 
 
 def gpu(device_id: int = 0) -> Context:
-    """A graphics card. It can be named, but not yet computed on."""
+    """An NVIDIA GPU. Computing on one needs the `cuda` extra."""
     return Context("gpu", device_id)
 
 
@@ -117,12 +121,12 @@ def current_context() -> Context:
 
 def num_gpus() -> int:
     """How many GPUs can be computed on."""
-    return 0
+    return devices.count()
 
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
     """The free and the total bytes of a GPU."""
-    _refuse(gpu(device_id))
+    return devices.gpu(device_id).memory_info()
 
 
 def usable(ctx: Context | str | None = None) -> Context:
@@ -133,10 +137,5 @@ def usable(ctx: Context | str | None = None) -> Context:
         ctx = Context(match[1], int(match[2]))
     if not isinstance(ctx, Context):
         raise MXNetTypeError(f"ctx must be a Context such as mx.cpu(), not {ctx!r:.100}")
-    if ctx.device_typeid == _GPU:
-        _refuse(ctx)
+    devices.gpu_of(ctx)
     return ctx
-
-
-def _refuse(ctx: Context) -> NoReturn:
-    raise MXNetError(f"{ctx} cannot be used: this version of remx has no GPU support, use mx.cpu()")

@@ -227,7 +227,7 @@ class Executor:
                 if spec not in self._ones:
                     if len(self._ones) > len(outputs):  # The shapes depend on values.
                         self._ones.clear()
-                    self._ones[spec] = NDArray._adopt(np.ones(*spec), self._ctx)
+                    self._ones[spec] = NDArray._allocated(spec, self._ctx, 1)
                 heads[number] = self._ones[spec]
             elif not isinstance(head, NDArray):
                 raise MXNetTypeError(f"out_grads must hold NDArrays, not {type(head)}")

@@ -96,7 +96,7 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
 
 def fill_new(array: np.ndarray, value: int) -> None:
     """Fill what `allocate` has just given. The pages of huge zeros stay untouched until used."""
-    if value or array.nbytes <= _LARGEST_POOLED:
+    if value or array.nbytes <= _LARGEST_POOLED or type(array) is not np.ndarray:
         array.fill(value)
 
 

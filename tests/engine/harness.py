@@ -9,6 +9,7 @@ import numpy as np
 from remx.runtime import Array, Function, Variable, backward, seed
 from remx.runtime.mode import MODE
 
+COMPILED_ON = "cpu"
 TOLERANCES = {2: 2e-2, 4: 2e-5, 8: 1e-11}
 
 
@@ -19,7 +20,8 @@ def tier(name, **environment):
 
 
 def array(values):
-    return Array._adopt(np.array(values, order="C"), "cpu")
+    device = COMPILED_ON if os.environ.get("REMX_TIER") == "compile" else "cpu"
+    return Array._adopt(np.array(values, order="C"), device)
 
 
 def run(function, values, gradients=False, accumulate=False):

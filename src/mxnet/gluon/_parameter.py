@@ -241,7 +241,7 @@ class Parameter:
             return
         if self._grad_stype == "default":
             # The system provides these pages only when a backward pass first writes to them.
-            self._grad = [x._adopt(np.zeros(*x._spec), x._device) for x in self._data]
+            self._grad = [x._allocated(x._spec, x._device, 0) for x in self._data]
         else:
             self._grad = [sparse_zeros(self._grad_stype, x._spec, x._device) for x in self._data]
         autograd.mark_variables(self._data, self._grad, self._grad_req)

@@ -15,6 +15,7 @@ from mxnet._wrappers import BINARY, Binary, plain_number, unsupported_operand
 from mxnet.base import numeric_types
 from mxnet.ndarray.dispatch import apply, check_overwritable
 from mxnet.ndarray.shortcuts import LARGEST_NUMBER, Shortcuts
+from remx.cuda.devices import opened as gpus
 from remx.operators import find
 from remx.operators.eager import invoke
 from remx.runtime import MODE, Array, pending_failures
@@ -45,7 +46,7 @@ def forward_method(entry: Binary, operate: Callable[..., Any] = operate) -> Meth
                 function, operand = for_arrays[spec], other._data
         elif (other_kind is float or other_kind is int) and abs(other) < LARGEST_NUMBER:
             function, operand = for_numbers[spec], other
-        if function is None or mode.recording or pending_failures:
+        if function is None or mode.recording or pending_failures or gpus:
             return operate(on_arrays, with_scalar, self, other)
         result = _new(kind)
         result._data = mode.quietly(function, self._data, operand)
@@ -63,7 +64,7 @@ def reflected_method(entry: Binary, operate: Callable[..., Any] = operate) -> Me
         if (type(other) is float or type(other) is int) and abs(other) < LARGEST_NUMBER:
             spec, mode = self._spec, MODE
             function = for_numbers[spec]
-            if not (function is None or mode.recording or pending_failures):
+            if not (function is None or mode.recording or pending_failures or gpus):
                 result = _new(type(self))
                 result._data = mode.quietly(function, other, self._data)
                 result._spec, result._device = spec, self._device._results
@@ -89,7 +90,7 @@ def in_place_method(entry: Binary, operate: Callable[..., Any] = operate) -> Met
                 function, operand = for_arrays[spec], other._data
         elif (other_kind is float or other_kind is int) and abs(other) < LARGEST_NUMBER:
             function, operand = for_numbers[spec], other
-        if type(function) is not np.ufunc or pending_failures:
+        if type(function) is not np.ufunc or pending_failures or gpus:
             return operate(on_arrays, with_scalar, self, other, (self,))
         data = self._data if self._storage is None else self._write()
         mode.quietly(function, data, operand, data)
@@ -110,7 +111,7 @@ def unary_method(name: str) -> Callable[[Any], Any]:
     def method(self: Any) -> Any:
         spec, mode = self._spec, MODE
         function = shortcuts[spec]
-        if function is None or mode.recording or pending_failures:
+        if function is None or mode.recording or pending_failures or gpus:
             return apply(name, self)
         result = _new(type(self))
         result._data = mode.quietly(function, self._data)

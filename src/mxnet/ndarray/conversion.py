@@ -10,9 +10,12 @@ import numpy as np
 from mxnet.context import Context, usable
 from mxnet.ndarray.dispatch import apply, check_overwritable, placed
 from mxnet.ndarray.shortcuts import SMALL
+from remx.cuda.devices import opened as gpus
 from remx.errors import MXNetTypeError, MXNetValueError, ShapeError
 from remx.graph.dtypes import FLOAT32, DType, convert
+from remx.operators import find
 from remx.operators.attributes import parse_dtype
+from remx.operators.eager import invoke
 from remx.operators.sparse.pattern import STORAGE_TYPES
 from remx.runtime import MODE, Array, Function, pending_failures
 from remx.runtime.array import copied
@@ -72,7 +75,8 @@ class Conversion(Array):
         bfloat16 comes as records of its bits; `numpy.asarray(x)` gives numbers.
         """
         data = self._read()
-        data = data.copy() if data.size < SMALL else copied(data)
+        if not gpus or data is self._data:
+            data = data.copy() if data.size < SMALL else copied(data)
         return data.view(_BFLOAT16_BITS) if data.dtype.kind == "V" else data
 
     def asscalar(self) -> Any:
@@ -93,6 +97,8 @@ class Conversion(Array):
         return int(self.asscalar())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False and self._device._gpu is not None:
+            raise ValueError(f"an array on {self._device} cannot be read without a copy")
         data = self._expose() if copy is False else copied(self._read())
         return data if dtype is None else data.astype(dtype, copy=False)
 
@@ -107,11 +113,12 @@ class Conversion(Array):
 
     def _copied_to(self, device: Context) -> Self:
         if MODE.recording:
-            result = apply("_copy", self)
-        elif self._data.size < SMALL and not pending_failures:
-            result = self._adopt(self._data.copy())
+            result = invoke(find("_copy"), (self,), {}, None, None, device._results)[0]
+        elif (self._data.size < SMALL or self._device._gpu != device._gpu) and not pending_failures:
+            data = self._data.copy() if self._device._gpu == device._gpu else self._data
+            result = self._adopt(data, device)
         else:
-            (result,) = COPY((self,))
+            (result,) = COPY((self,), device=device._results)
         return placed(result, device)
 
     def copyto(self, other: Any) -> Any:
@@ -131,8 +138,9 @@ class Conversion(Array):
         if MODE.recording:
             check_overwritable(other)
         source = self.astype(other._spec.dtype, copy=False)
-        if MODE.recording or pending_failures or other._pattern or self._data.size >= SMALL:
-            COPY((source,), into=(other,))
+        is_large = self._data.size >= SMALL and self._device._gpu is None is other._device._gpu
+        if MODE.recording or pending_failures or other._pattern or is_large:
+            COPY((source,), into=(other,), device=other._device)
         else:
             other._write()[...] = source._data
         return other

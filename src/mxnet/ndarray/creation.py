@@ -16,7 +16,7 @@ from mxnet.ndarray.interchange import borrowed, unpacked
 from mxnet.ndarray.ndarray import NDArray, call_operator
 from remx.errors import MXNetTypeError, ShapeError
 from remx.graph import Spec
-from remx.graph.dtypes import DType, is_float
+from remx.graph.dtypes import is_float
 from remx.memory import allocate, fill_new
 from remx.operators.sparse.arrays import sparse_zeros
 from remx.runtime import MODE
@@ -32,13 +32,6 @@ def checked_shape(shape: Any) -> tuple[int, ...]:
     return sizes if sizes or MODE.numpy_shape else (1,)
 
 
-def _allocated(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
-    try:
-        return allocate(shape, dtype)
-    except ValueError as error:
-        raise ShapeError(f"no array can have shape {shape!r:.200}: {error}") from None
-
-
 def empty(
     shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None
 ) -> NDArray:
@@ -46,7 +39,11 @@ def empty(
     device = usable(ctx)
     if stype is not None and checked_stype(stype) != "default":
         return sparse_zeros(stype, Spec(checked_shape(shape), checked_dtype(dtype)), device)
-    return placed(NDArray._adopt(_allocated(checked_shape(shape), checked_dtype(dtype))), device)
+    spec = Spec(checked_shape(shape), checked_dtype(dtype))
+    try:
+        return placed(NDArray._allocated(spec, device), device)
+    except ValueError as error:
+        raise ShapeError(f"no array can have shape {spec.shape!r:.200}: {error}") from None
 
 
 def full(

@@ -12,6 +12,7 @@ from mxnet._namespaces import split_arguments
 from mxnet.base import _Null
 from mxnet.context import Context, usable
 from mxnet.ndarray.shortcuts import Shortcuts
+from remx.cuda.devices import opened as gpus
 from remx.errors import MXNetError, MXNetTypeError
 from remx.operators import Operator, find
 from remx.operators.eager import invoke
@@ -39,8 +40,17 @@ def check_overwritable(target: Array) -> None:
 
 
 def placed(array: A, device: Context) -> A:
-    """Finish a new array. On cpu_shared it gets memory that forked processes see too."""
-    array._device = device
+    """Finish a new array.
+
+    On cpu_shared it gets memory that forked processes see too, and on cpu_pinned, once a GPU is in
+    use, memory that is locked for transfers.
+    """
+    array._move(device)
+    if device.device_type == "cpu_pinned" and gpus and array._data.size:
+        pinned = next(iter(gpus.values())).pinned(*array._spec)
+        pinned[...] = array._data
+        array._data = pinned
+        array._own_storage().shared = True  # So that it keeps this memory.
     if device.device_type == "cpu_shared" and array._data.size:
         shared = np.ndarray(*array._spec, mmap.mmap(-1, array._data.nbytes))
         shared[...] = array._data
@@ -127,7 +137,7 @@ def generate(kind: type[Array], operator: Operator, alias: str) -> Callable[...,
         if type(x) is kind and not (args or kwargs):
             spec, mode = x._spec, MODE
             function = shortcuts[spec]
-            if function is None or mode.recording or pending_failures:
+            if function is None or mode.recording or pending_failures or gpus:
                 return call(kind, operator, (x,), kwargs)
             result = _new(kind)
             result._data = mode.quietly(function, x._data)
@@ -140,7 +150,7 @@ def generate(kind: type[Array], operator: Operator, alias: str) -> Callable[...,
             a, b = args
             if type(a) is kind is type(b) and (spec := a._spec) == b._spec:
                 function, mode = shortcuts[spec], MODE
-                if not (function is None or mode.recording or pending_failures):
+                if not (function is None or mode.recording or pending_failures or gpus):
                     result = _new(kind)
                     result._data = mode.quietly(function, a._data, b._data)
                     result._spec, result._device = spec, a._device._results

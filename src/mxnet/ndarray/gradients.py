@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from mxnet.ndarray.conversion import checked_stype
 from remx.errors import MXNetTypeError, MXNetValueError, ShapeError
-from remx.memory import allocate
 from remx.operators.sparse.arrays import sparse_zeros, storage_of
 from remx.runtime import CONSTANT, Array, Variable, backward
 
@@ -34,9 +33,7 @@ class Gradients(Array):
         stype = storage_of(self) if stype is None else checked_stype(stype)
         if stype != "default":
             return mark_variable(self, sparse_zeros(stype, self._spec, self._device), grad_req)
-        zeros = allocate(*self._spec)
-        zeros.fill(0)
-        mark_variable(self, self._adopt(zeros, self._device), grad_req)
+        mark_variable(self, self._allocated(self._spec, self._device, 0), grad_req)
 
     @property
     def grad(self) -> Any:

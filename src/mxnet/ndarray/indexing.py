@@ -16,7 +16,7 @@ from mxnet.ndarray.views import derived, inherit_failure, view_of
 from remx.errors import MXNetIndexError, ShapeError
 from remx.graph.dtypes import INT64, convert
 from remx.runtime import MODE, Array, Function
-from remx.runtime.array import copied
+from remx.runtime.array import copied, part_of
 
 
 def _scatter(x: P.Tensor, positions: P.Tensor, values: P.Tensor) -> tuple[P.Tensor]:
@@ -83,6 +83,14 @@ def _flat_positions(shape: tuple[int, ...], key: tuple[Any, ...]) -> np.ndarray:
     return total
 
 
+def _run_of(shape: tuple[int, ...], key: Any) -> tuple[tuple[int, ...], int | None]:
+    """The shape that a basic key selects and, if that is contiguous, its flat position."""
+    layout = np.lib.stride_tricks.as_strided(np.empty(1, bool), shape, P.dense_strides(shape))
+    selected = _select(layout, key)
+    start = selected.ctypes.data - layout.ctypes.data if selected.size else 0
+    return selected.shape, start if selected.flags.c_contiguous else None
+
+
 def _visible(shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape if shape or MODE.numpy_shape else (1,)
 
@@ -113,8 +121,14 @@ class Indexing(Array):
             return self
         key, advanced = _numpy_key(key)
         recorded = MODE.recording and on_tape(self)
-        if advanced and recorded:
+        on_gpu = self._device._gpu is not None
+        if advanced and (recorded or on_gpu):
             return self._taken(key)
+        if on_gpu:
+            shape, start = _run_of(self._spec.shape, key)
+            if start is None:
+                return self._sliced(key, shape)
+            return view_of(self, part_of(self._data, start, _visible(shape)), start)
         selected = _select(self._data, key)
         if not selected.ndim:
             selected = selected.reshape(_visible(()))
@@ -129,8 +143,7 @@ class Indexing(Array):
     @staticmethod
     def _basic_indexing_slice_is_contiguous(key: Any, shape: tuple[int, ...]) -> bool:
         """Whether `key` would give a view of an array of this shape."""
-        layout = np.lib.stride_tricks.as_strided(np.empty(1, bool), shape, P.dense_strides(shape))
-        return layout[key].flags.c_contiguous
+        return _run_of(shape, key)[1] is not None
 
     def _taken(self, key: tuple[Any, ...]) -> Self:
         """Advanced indexing as the operator `take`, which the tape can differentiate."""
@@ -167,10 +180,14 @@ class Indexing(Array):
             # Loading a variable with data from outside is no step of a computation.
             loading = whole and not is_array and not isinstance(value, numeric_types)
             if not (loading and self._source[0].is_variable):
-                self._assign_recorded(key, value, whole)
+                check_overwritable(self)
+                self._assign_by_kernel(key, value, whole)
                 return
+        if self._device._gpu is not None:
+            self._assign_on_gpu(key, advanced, value)
+            return
         if is_array and whole and value._spec == self._spec and value._data.size >= SMALL:
-            COPY((value,), into=(self,))
+            COPY((value,), into=(self,), device=self._device)
             return
         values = numpy_values(value._data if is_array else value, self._spec.dtype)
         data = self._write()
@@ -182,8 +199,23 @@ class Indexing(Array):
         if is_array and value._storage is not None:
             inherit_failure(self, value)
 
-    def _assign_recorded(self, key: tuple[Any, ...], value: Any, whole: bool) -> None:
-        check_overwritable(self)
+    def _assign_on_gpu(self, key: tuple[Any, ...], advanced: bool, value: Any) -> None:
+        shape, start = ((), None) if advanced else _run_of(self._spec.shape, key)
+        if start is not None and not isinstance(value, Array):
+            values = numpy_values(value, self._spec.dtype)
+            values = values.reshape(_fitted(values.shape, shape))
+            part_of(self._write(), start, shape)[...] = values
+            return
+        target = self
+        if start is not None and shape != self._spec.shape:
+            target = self._view(part_of(self._data, start, shape))
+        recording, MODE.recording = MODE.recording, False
+        try:
+            target._assign_by_kernel(key, value, start is not None)
+        finally:
+            MODE.recording = recording
+
+    def _assign_by_kernel(self, key: tuple[Any, ...], value: Any, whole: bool) -> None:
         if not isinstance(value, Array):
             value = self._adopt(copied(numpy_values(value, self._spec.dtype)), self._device)
         positions = None if whole else _flat_positions(self._spec.shape, key)
@@ -191,7 +223,7 @@ class Indexing(Array):
         if shape != value._spec.shape:
             value = view_of(value, value._data.reshape(shape))
         if positions is None:
-            _SPREAD((value, self), into=(self,))
+            _SPREAD((value, self), into=(self,), device=self._device)
         else:
             _SCATTER((self, self._adopt(positions), value), into=(self,))
 

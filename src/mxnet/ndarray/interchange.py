@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from mxnet.context import gpu
 from mxnet.ndarray.conversion import checked_dtype
+from remx.cuda import devices
 from remx.errors import MXNetError, MXNetValueError
 from remx.operators.sparse.arrays import sparse
 from remx.operators.sparse.pattern import Pattern
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
     from remx.formats.stored import StoredArray
 
 A = TypeVar("A", bound=Array)
-_DLPACK_CPU = (1, 0)
+_DLPACK_CPU, _DLPACK_CUDA = (1, 0), 2
 
 
 def to_stored(array: Array) -> StoredArray:
@@ -80,9 +83,27 @@ class _Writable:
         self.__array_interface__ = {**data.__array_interface__, "data": (data.ctypes.data, False)}
 
 
+def _capsule_device(capsule: Any) -> tuple[int, int]:
+    """A DLTensor begins with its data's address, then its device's family and number."""
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    try:
+        tensor = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    except ValueError:
+        return _DLPACK_CPU  # NumPy says what is wrong with it.
+    family, number = (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(ctypes.c_void_p))
+    return family, number
+
+
 def unpacked(kind: type[A], dlpack: Any) -> A:
     """An array on the memory of a DLPack capsule, or of an object that can give one."""
     is_capsule = not hasattr(dlpack, "__dlpack__")
+    family, number = _capsule_device(dlpack) if is_capsule else dlpack.__dlpack_device__()
+    if family == _DLPACK_CUDA:
+        shared: Any = devices.gpu(number).borrow(dlpack)
+        checked_dtype(shared.dtype)
+        array = kind._adopt(shared, gpu(number))
+        array._expose()
+        return array
     try:
         data = np.from_dlpack(_Capsule(dlpack) if is_capsule else dlpack)  # type: ignore[arg-type]
     except (ValueError, RuntimeError, BufferError) as error:
@@ -95,10 +116,14 @@ def unpacked(kind: type[A], dlpack: Any) -> A:
 
 class Interchange(Array):
     def __dlpack__(self, **kwargs: Any) -> Any:
-        return self._expose().__dlpack__(**kwargs)
+        data: Any = self._expose()
+        if self._device._gpu is None:
+            return data.__dlpack__(**kwargs)
+        with data.gpu.computing():
+            return data.gpu.view(data, data.shape, data.dtype, 0, None).__dlpack__(**kwargs)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        return _DLPACK_CPU if self._device._gpu is None else (_DLPACK_CUDA, self._device._gpu)
 
     def to_dlpack_for_read(self) -> Any:
         """A DLPack capsule on this array's memory."""

@@ -64,8 +64,8 @@ class NDArray(Arithmetic, Indexing, Reshaping, Conversion, Gradients, Interchang
     ctx = context
 
     def wait_to_read(self) -> None:
-        """Raise the error that computing this array met, if there was one."""
-        self._read()
+        """Wait for the values. An error in computing them is raised here."""
+        self._wait()
 
     def split_v2(self, *args: Any, **kwargs: Any) -> Any:
         """Split along an axis into a number of equal parts, or at a tuple of positions."""
@@ -81,7 +81,7 @@ class NDArray(Arithmetic, Indexing, Reshaping, Conversion, Gradients, Interchang
 
 
 def waitall() -> None:
-    """Raise the first error of any computation that has not been raised yet."""
+    """Wait for all computations, and raise the first error that has not been raised yet."""
     wait_for_all()
 
 

@@ -14,9 +14,9 @@ from mxnet.ndarray.dispatch import apply, call, on_tape
 from remx.errors import MXNetTypeError
 from remx.graph import Spec
 from remx.graph.dtypes import INT64
-from remx.memory import allocate
 from remx.operators import find
 from remx.runtime import CONSTANT, MODE, Array, Function, Step
+from remx.runtime.array import address_of, part_of
 
 A = TypeVar("A", bound=Array)
 
@@ -46,16 +46,15 @@ class View(Step):
         (head,) = heads
         if head._data.size == math.prod(self.whole.shape):
             return [view_of(head, head._data.reshape(self.whole.shape))]
-        data = allocate(*self.whole)
-        data.fill(0)
-        data.reshape(-1)[self.start : self.start + head._data.size] = head._data.reshape(-1)
+        data = kind._allocated(self.whole, head._device, 0)._data
+        part_of(data, self.start, head._spec.shape)[...] = head._data
         return [derived(head, data)]
 
     def pull_back_recorded(self, heads: Sequence[Any], kind: type[Array]) -> list[Any]:
         (head,) = heads
         if head._data.size == math.prod(self.whole.shape):
             return self.pull_back(heads, (), kind)
-        return _EMBED((head, kind._adopt(allocate(*self.whole))), (self.start,))
+        return _EMBED((head, kind._allocated(self.whole, head._device)), (self.start,))
 
 
 def view_of(base: A, data: np.ndarray, start: int | None = 0) -> A:
@@ -65,7 +64,7 @@ def view_of(base: A, data: np.ndarray, start: int | None = 0) -> A:
         view._source = CONSTANT
         if on_tape(base):
             if start is None:
-                start = (data.ctypes.data - base._data.ctypes.data) // data.itemsize
+                start = (address_of(data) - address_of(base._data)) // data.itemsize
             view._source = View(base._source, base._spec, start, view._spec), 0
     return view
 

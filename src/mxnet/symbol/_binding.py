@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from mxnet.context import Context, usable
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.conversion import checked_stype
@@ -14,7 +12,6 @@ from mxnet.symbol._inference import given_dtype, given_shape, listing
 from remx.errors import MXNetError, MXNetTypeError, MXNetValueError, ShapeError
 from remx.graph import Spec
 from remx.graph.dtypes import FLOAT32
-from remx.memory import allocate
 from remx.operators.graph import (
     Entry,
     OperatorNode,
@@ -26,6 +23,7 @@ from remx.operators.graph.inference import is_known, to_mxnet
 from remx.operators.sparse.arrays import sparse_zeros, storage_of
 from remx.operators.sparse.inference import infer_gradient_storage, infer_storage
 from remx.operators.sparse.pattern import DENSE, STORAGE_TYPES
+from remx.runtime.array import part_of
 
 if TYPE_CHECKING:
     from mxnet.executor import Executor
@@ -121,9 +119,7 @@ def storage_types(
 def zeros(spec: Spec, ctx: Context, stype: str = DENSE) -> NDArray:
     if stype != DENSE:
         return sparse_zeros(stype, spec, ctx)
-    data = allocate(spec.shape, spec.dtype)
-    data.fill(0)
-    return NDArray._adopt(data, ctx)
+    return NDArray._allocated(spec, ctx, 0)
 
 
 def reuse(array: NDArray | None, spec: Spec) -> NDArray | None:
@@ -132,7 +128,7 @@ def reuse(array: NDArray | None, spec: Spec) -> NDArray | None:
         return array
     if array._pattern or array._spec.dtype != spec.dtype or array._spec.size < spec.size:
         return None
-    return array._view(np.ravel(array._data)[: spec.size].reshape(spec.shape))
+    return array._view(part_of(array._data, 0, spec.shape))
 
 
 class Allocator:

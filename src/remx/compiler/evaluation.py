@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,14 @@ def _bound(value: Any, binding: Binding) -> Any:
     return value
 
 
+def bound(value: Any, binding: Binding) -> Any:
+    return _bound(value, binding) if binding.is_symbolic else value
+
+
+def _host_view(array: np.ndarray, shape: Any, dtype: Any, offset: int, strides: Any) -> np.ndarray:
+    return np.ndarray(shape, dtype, array, offset, strides)
+
+
 class BoundEvaluation:
     def __init__(self, step: Evaluation, binding: Binding, places: dict[Buffer, Place]) -> None:
         def locate(view: View) -> tuple[Any, ...]:
@@ -41,19 +49,21 @@ class BoundEvaluation:
             strides = [binding(stride) * dtype.itemsize for stride in view.strides]
             return slot, shape, dtype, offset + binding(view.offset) * dtype.itemsize, strides
 
-        self._primitive = _bound(step.primitive, binding) if binding.is_symbolic else step.primitive
+        self.primitive = bound(step.primitive, binding)
         self._several = step.several
-        self._operands = [locate(view) for view in step.operands]
+        self.operands = [locate(view) for view in step.operands]
         self._results = [view and locate(view) for view in step.results]
 
-    def __call__(self, arrays: Sequence[Any]) -> None:
-        def view(slot: int, shape: Any, dtype: Any, offset: int, strides: Any) -> np.ndarray:
-            if 0 in shape:
-                return np.empty(shape, dtype)
-            return np.ndarray(shape, dtype, arrays[slot], offset, strides)
+    def __call__(self, arrays: Sequence[Any], view: Callable[..., Any] = _host_view) -> None:
+        """`view(array, shape, dtype, offset, strides)` gives each operand, then each result."""
+
+        def located(slot: int, shape: Any, dtype: Any, *where: Any) -> Any:
+            return (
+                np.empty(shape, dtype) if 0 in shape else view(arrays[slot], shape, dtype, *where)
+            )
 
         with np.errstate(all="ignore"):
-            results = self._primitive.evaluate(*[view(*place) for place in self._operands])
+            results = self.primitive.evaluate(*[located(*place) for place in self.operands])
             for place, result in zip(self._results, results if self._several else [results]):
                 if place:
-                    view(*place)[...] = np.reshape(result, place[1])
+                    located(*place)[...] = np.reshape(result, place[1])

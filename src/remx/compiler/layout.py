@@ -150,7 +150,8 @@ class Layouts(dict[Tensor, Layout]):
         elif not node.inputs:
             self._own(node, tuple(range(node.ndim)), deliberate=False)
         elif (order := primitive.memory_order(node.ndim)) is not None:
-            self._own(node, order, deliberate=kind is Kind.CONTRACT or bool(unrolled_axes(node)))
+            asked = primitive.sets_layout or kind is Kind.CONTRACT or bool(unrolled_axes(node))
+            self._own(node, order, deliberate=asked)
         else:
             main = max((self[x] for x in node.inputs), key=_influence)
             strides = (0,) * (node.ndim - len(main.strides)) + main.strides[: node.ndim]

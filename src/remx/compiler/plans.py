@@ -97,6 +97,8 @@ def _overwritable(steps: Sequence[Any], planned: Schedule) -> list[set[int]]:
 class BoundPlan(ABC):
     """A plan at given sizes. Any number of threads may run it at once."""
 
+    gpu: Any = None
+
     def __init__(self, plan: Plan, binding: Binding, allocate: Callable[..., Any]) -> None:
         self.plan, self.overwritable, self._allocate = plan, plan.overwritable, allocate
         self.prepares = plan.prepares if plan.is_prepared else None

@@ -13,6 +13,7 @@ from remx.graph.dtypes import INT32, INT64, extremes, is_float
 from remx.primitives import Elementwise, Tensor
 from remx.primitives.elementwise import Cast, Where
 from remx.primitives.gradients import CustomGradient
+from remx.primitives.indexing import Scatter
 from remx.primitives.movement import Assemble, Overlay, Windows
 from remx.primitives.reductions import ArgReduce, Reduce
 from remx.primitives.sources import Constant
@@ -174,3 +175,19 @@ def overlay_axis_by_axis(node: Tensor) -> Tensor | None:
         shape = (*x.shape[:axis], node.shape[axis], *x.shape[axis + 1 : -1])
         x = Tensor(Overlay(Windows((axis,), *((value,) for value in settings)), shape), (x,))
     return x
+
+
+@SIMPLIFY(Scatter)
+def scatter_rows(node: Tensor) -> Tensor | None:
+    """Back ends meet only the rows of a matrix, chosen by one vector of indices."""
+    x, values, *indices = node.inputs
+    if values.size == 0:
+        return x
+    if x.ndim == 2 and [index.ndim for index in indices] == [1]:
+        return None
+    leading, trailing = x.shape[: len(indices)], x.shape[len(indices) :]
+    terms = [index * stride for index, stride in zip(indices, P.dense_strides(leading))]
+    flat = P.broadcast_to(sum(terms[1:], terms[0]), values.shape[: values.ndim - len(trailing)])
+    width = product(trailing)
+    rows = x.reshape(product(leading), width), values.reshape(flat.size, width)
+    return Tensor(node.primitive, (*rows, flat.reshape(flat.size))).reshape(x.shape)

@@ -110,15 +110,10 @@ class ScatterRows(Routed):
 
 def scatter_rows(node: Tensor) -> Tensor:
     assert isinstance(node.primitive, Scatter)
-    x, values, *indices = node.inputs
-    leading, trailing = x.shape[: len(indices)], x.shape[len(indices) :]
-    if values.size == 0:
-        return x
-    terms = [index * stride for index, stride in zip(indices, P.dense_strides(leading))]
-    flat = P.broadcast_to(sum(terms[1:], terms[0]), values.shape[: values.ndim - len(trailing)])
-    operands = [flat, values] if str(P.constant_value(x)) in ("0", "0.0") else [flat, values, x]
-    rows = ScatterRows(node.primitive.accumulate, product(leading), flat.size, product(trailing))
-    return Tensor(rows, [dense(operand) for operand in operands]).reshape(x.shape)
+    x, values, indices = node.inputs
+    operands = [indices, values, *([] if str(P.constant_value(x)) in ("0", "0.0") else [x])]
+    rows = ScatterRows(node.primitive.accumulate, x.shape[0], indices.size, x.shape[1])
+    return Tensor(rows, [dense(operand) for operand in operands])
 
 
 @P.primitive

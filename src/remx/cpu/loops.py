@@ -13,7 +13,7 @@ from remx.graph.dtypes import FLOAT32, FLOAT64
 from remx.kernel.expr import Expr, literal, position
 from remx.kernel.index import Division, Index, Loop
 from remx.kernel.kernels import Buffer, Kernel, Total, index_of, ordered
-from remx.kernel.nests import Axis, collapse, in_two_steps, indices_of
+from remx.kernel.nests import Axis, collapse, in_two_steps, indices_of, replaceable
 
 _TASK_CYCLES = 12_000
 _CHUNK_ELEMENTS = 1 << 15  # A long reduction is cut by its size alone, never by the threads.
@@ -117,13 +117,7 @@ def _launch(
         return Split(tasks, [*extents, *cut], int(each * product(extents[: len(parallel)])))
 
     written = kernel.written()
-    in_step = (exact or not axes) and all(
-        store.address == kernel.stores[0].address for store in kernel.stores
-    )
-    shifted = {
-        buffer for buffer, index in loads if not in_step or index != kernel.stores[0].address
-    }
-    replaceable = [buffer for buffer, _ in loads if buffer not in shifted]
+    in_place = replaceable(kernel, loads) if exact or not axes else []
 
     def summary() -> str:
         outer, inner = (
@@ -141,7 +135,7 @@ def _launch(
         spans,
     )
     return Launch(
-        recipe, buffers, listing.parameters, split, written, summary, banding or None, replaceable
+        recipe, buffers, listing.parameters, split, written, summary, banding or None, in_place
     )
 
 

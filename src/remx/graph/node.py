@@ -43,6 +43,7 @@ class Primitive(ABC):
     """An operation with its rules. Subclasses are frozen dataclasses, so equal ones merge."""
 
     kind: ClassVar[Kind] = Kind.OPAQUE
+    sets_layout: ClassVar[bool] = False  # What follows should keep the result's order in memory.
 
     def memory_order(self, ndim: int) -> tuple[int, ...] | None:
         """The result's axes from the outermost in memory; None to follow the main operand."""

@@ -106,7 +106,7 @@ def index_of(expression: Expr) -> Index | None:
     return expression.detail if op == "position" else None
 
 
-def _operands(expression: Expr) -> Iterator[Expr]:
+def operands(expression: Expr) -> Iterator[Expr]:
     yield from expression.args
     index = index_of(expression)
     for nested in index.with_nested() if index else ():
@@ -120,7 +120,7 @@ def ordered(values: Iterable[Expr]) -> list[Expr]:
         for value in stack[-1][1]:
             if value not in seen:
                 seen.add(value)
-                stack.append((value, _operands(value)))
+                stack.append((value, operands(value)))
                 break
         else:
             order.append(stack.pop()[0])

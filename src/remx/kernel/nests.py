@@ -53,3 +53,12 @@ def in_two_steps(kernel: Kernel, outer: list[Loop], count: Dim) -> tuple[Kernel,
         totals.append(total._replace(value=Expr("load", buffer.dtype, detail=(buffer, index))))
     partial = replace(kernel, loops=[chunk, *kernel.loops], stores=stores)
     return partial, Kernel([chunk, *outer], kernel.stores, [chunk], [], totals)
+
+
+def replaceable(kernel: Kernel, loads: Sequence[tuple[Buffer, Index]]) -> list[Buffer]:
+    """The operands that are read only where all results go, if each position is visited once."""
+    place = kernel.stores[0].address
+    if kernel.reduced or any(store.address != place for store in kernel.stores):
+        return []
+    shifted = {buffer for buffer, index in loads if index != place}
+    return [buffer for buffer, _ in loads if buffer not in shifted]

@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from remx.cuda.devices import gpu_of
+from remx.cuda.devices import opened as gpus
+from remx.errors import MXNetError
 from remx.operators.registry import Operator
 from remx.operators.sparse.dispatch import SparseFunction, is_source
 from remx.primitives import Tensor
@@ -68,6 +71,11 @@ def invoke(
         sized = (*key, _frozen(list(measured.items())))
         function = _functions.get(sized) or remember(
             _functions, sized, _function(operator, {**given, **measured}, names), _MOST_FUNCTIONS
+        )
+    if gpus and len({gpu_of(x._device) for x in arrays}) > 1:
+        places = " and ".join(dict.fromkeys(str(x._device) for x in arrays))
+        raise MXNetError(
+            f"{operator.name}: its arrays are on {places}; move them together with as_in_context()"
         )
     for x in arrays:
         if x._pattern:

@@ -27,7 +27,7 @@ def _ascending_order(x: Any) -> Any:
         x = bits ^ ((bits >> 31) & 0x7FFFFFFF)
     words = x.astype(INT64, order="C")
     words <<= 32
-    words |= np.arange(x.shape[-1], dtype=INT64)
+    words |= np.arange(x.shape[-1], dtype=INT64, like=words)
     words.sort()
     words &= 0xFFFFFFFF
     return words

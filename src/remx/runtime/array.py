@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import itertools
+import math
 import weakref
 from collections.abc import Iterable
 from typing import Any, Protocol, Self
 
 import numpy as np
 
+from remx.cuda.arrays import DeviceArray, resident
+from remx.cuda.devices import gpu_of
+from remx.cuda.devices import opened as gpus
 from remx.graph import Spec
 from remx.graph.dtypes import convert, is_float
-from remx.memory import allocate
+from remx.memory import allocate, fill_new
 
 _versions = itertools.count(1)
 _new = object.__new__
@@ -56,6 +60,8 @@ def wait_for_all() -> None:
         for reference in waiting.valuerefs()[::-1]:
             if (call := reference()) is not None and call.array() is not None:
                 call.run()
+    for gpu in list(gpus.values()):
+        gpu.synchronize()
     failures = list(pending_failures)
     pending_failures.clear()
     for failure in failures[1:]:
@@ -101,8 +107,8 @@ class Array:
     """A C-contiguous block of memory with a shape. Subclasses give it an interface.
 
     Values leave through `_read` and are changed through `_write` or `_assign`; only the engine
-    and the fast paths touch `_data`. The attributes below start as class defaults, because most
-    arrays never need them and making one must cost next to nothing.
+    and the fast paths touch `_data`, which on a GPU is a `DeviceArray`. The attributes below start
+    as class defaults, because most arrays never need them and making one must cost next to nothing.
     """
 
     _data: np.ndarray = _Promised()  # type: ignore[assignment]
@@ -115,13 +121,22 @@ class Array:
 
     @classmethod
     def _adopt(cls, data: np.ndarray, device: Any = None) -> Self:
-        """Wrap a C-contiguous, writable NumPy array that nobody else holds."""
+        """Wrap a C-contiguous, writable array that nobody else holds, moving it to `device`."""
         array = _new(cls)
-        array._data = data
+        array._data = resident(data, gpu_of(device)) if gpus else data
         array._spec = _new_tuple(Spec, (data.shape, data.dtype))
         if device is not None:
             array._device = device
         return array
+
+    @classmethod
+    def _allocated(cls, spec: Spec, device: Any, value: int | None = None) -> Self:
+        """A new array, filled if there is a `value`."""
+        gpu = gpu_of(device)
+        data: Any = allocate(*spec) if gpu is None else gpu.allocate(*spec)
+        if value is not None:
+            fill_new(data, value)
+        return cls._adopt(data, device)
 
     def _own_storage(self) -> Storage:
         storage = self._storage
@@ -138,7 +153,7 @@ class Array:
 
     def _expose(self) -> np.ndarray:
         """The memory itself, for code outside that may read or write it at any time."""
-        self._read()
+        self._wait()
         data = self._write()
         storage = self._own_storage()
         storage.shared = storage.exposed = True
@@ -146,11 +161,32 @@ class Array:
 
     def _read(self) -> np.ndarray:
         """The values, to be read at once and not kept. A failure behind them is raised, once."""
+        if self._storage is not None:
+            self._raise_failure()
+        return resident(self._data, None) if gpus else self._data
+
+    def _read_in_place(self) -> Any:
+        """As `_read`, but the values of an array on a GPU stay there."""
+        self._raise_failure()
+        return self._data
+
+    def _move(self, device: Any) -> None:
+        """Put a new array, which has no views, on `device`."""
+        self._device = device
+        if gpus and self._pattern is None and self._promise is None:
+            self._data = resident(self._data, gpu_of(device))
+
+    def _wait(self) -> None:
+        """Return once the values are computed, or raise what went wrong."""
+        self._raise_failure()
+        if self._pattern is None and type(data := self._data) is DeviceArray:
+            data.gpu.synchronize()
+
+    def _raise_failure(self) -> None:
         storage = self._storage
         if storage is not None and storage.failure is not None:
             failure, storage.failure = storage.failure, None
             failure.raise_once()
-        return self._data
 
     def _write(self) -> np.ndarray:
         """The memory, to be written at once."""
@@ -168,7 +204,9 @@ class Array:
         """Take all values from `data`, which has this shape and which nobody else holds."""
         if data.dtype != self._spec.dtype:
             with np.errstate(all="ignore"):
-                data = convert(data, self._spec.dtype)
+                data = convert(np.asarray(data), self._spec.dtype)
+        if gpus:
+            data = resident(data, gpu_of(self._device))
         storage = self._storage
         if storage is not None and storage.shared:
             self._write()[...] = data
@@ -187,11 +225,17 @@ class Array:
         storage = self._storage or self._own_storage()
         if not storage.shared:
             return storage.version
-        return object() if storage.exposed else (storage.version, self._data.ctypes.data)
+        return object() if storage.exposed else (storage.version, address_of(self._data))
+
+
+def address_of(data: Any) -> int:
+    return data.address if type(data) is DeviceArray else data.ctypes.data
 
 
 def copied(data: np.ndarray) -> np.ndarray:
-    """A C-contiguous copy in memory of our own."""
+    """A C-contiguous copy in memory of our own, on the same device."""
+    if type(data) is DeviceArray:
+        return data.copy()
     copy = allocate(data.shape, data.dtype)
     copy[...] = data
     return copy
@@ -203,3 +247,10 @@ def inherited_failure(arrays: Iterable[Array | None]) -> Failure | None:
 
 def failed_values(spec: Spec) -> np.ndarray:
     return np.full(spec.shape, np.nan if is_float(spec.dtype) else 0, spec.dtype)
+
+
+def part_of(data: Any, start: int, shape: tuple[int, ...]) -> Any:
+    """A view of the elements from the flat position `start` on."""
+    if type(data) is DeviceArray:
+        return data.part(start, shape)
+    return data.reshape(-1)[start : start + math.prod(shape)].reshape(shape)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from remx.cuda.arrays import is_resident, resident
+from remx.cuda.devices import opened as gpus
 from remx.errors import MXNetError
 from remx.memory import OutOfMemoryError
 from remx.runtime.array import (
@@ -46,6 +49,7 @@ class Call(Step):
     def watch(self, arrays: list[Array], inputs: int) -> None:
         """Ask to be told before any of the inputs or outputs is overwritten."""
         reference, storages, self.inputs = weakref.ref(self), self.storages, inputs
+        self.devices = [array._device for array in arrays]
         for array in arrays:
             storage = array._storage or array._own_storage()
             storages.append(storage)
@@ -68,14 +72,17 @@ class Call(Step):
         self, heads: Sequence[Array | None], into: Sequence[Array | None], kind: type[Array]
     ) -> list[Any]:
         executable = self.variant.executable
-        device = next((head._device for head in heads if head is not None), None)
+        devices = self.devices
         given = [
-            np.zeros(*spec) if head is None else head._data
+            (kind._allocated(spec, devices[-1], 0) if head is None else head)._data
             for head, spec in zip(heads, self.results)
         ]
         buffers = None
         if executable.overwritable is not None:
             buffers = [None if x is None or x._pattern else x._write() for x in into]
+        if gpus and executable.gpu is None:
+            given = [resident(data, None) for data in given]
+            buffers = buffers and [x if is_resident(x, None) else None for x in buffers]
         failure = None
         if self.failure is not None or pending_failures:
             failure = self.failure or inherited_failure(heads)
@@ -90,9 +97,10 @@ class Call(Step):
             except MXNetError as error:
                 failure = Failure(error)
         if failure is not None:
-            specs = zip(self.signature[5:], self.signature[3])
+            specs = zip(self.signature[6:], self.signature[3])
             results = [failed_values(spec) for spec, wanted in specs if wanted]
-        for number, (data, target) in enumerate(zip(results, into)):
+        homes = itertools.compress(devices, self.signature[3])
+        for number, (data, target, device) in enumerate(zip(results, into, homes)):
             if target is None:
                 target = kind._adopt(data, device)
             elif target._pattern or data is not target._data:
@@ -104,13 +112,13 @@ class Call(Step):
 
     def pull_back_recorded(self, heads: Sequence[Array | None], kind: type[Array]) -> list[Any]:
         training, _, _, wanted, scalar_count = self.signature[:5]
-        device = next(head._device for head in heads if head is not None)
-        arrays = [kind._adopt(data, device) for data in self.values[: self.inputs]]
+        device = self.devices[-1]
+        arrays = [kind._adopt(*pair) for pair in zip(self.values[: self.inputs], self.devices)]
         sources = iter(self.sources)
         for array, storage, wants in zip(arrays, self.storages, wanted):
             array._storage, array._source = storage, next(sources) if wants else None
         for head, spec in zip(heads, self.results):
-            arrays.append(kind._adopt(np.zeros(*spec), device) if head is None else head)
+            arrays.append(kind._allocated(spec, device, 0) if head is None else head)
         scalars = self.values[self.inputs].tolist() if scalar_count else ()
         key = self.values[-1] if self.variant.random else None
         pullback = self.function.pullback(wanted, len(heads))

@@ -29,7 +29,11 @@ class _Operand(Array):
     @classmethod
     def of(cls, array: Array) -> _Operand:
         operand = _new(cls)
-        operand._spec, operand._promise = array._spec, array._promise
+        operand._spec, operand._promise, operand._device = (
+            array._spec,
+            array._promise,
+            array._device,
+        )
         if array._promise is None:
             operand._data = array._data
         return operand

@@ -10,6 +10,9 @@ import numpy as np
 
 import remx.primitives as P
 from remx.autodiff import gradients
+from remx.cuda.arrays import is_resident, resident
+from remx.cuda.devices import gpu_of
+from remx.cuda.devices import opened as gpus
 from remx.errors import MXNetError, ShapeError
 from remx.graph import Spec
 from remx.memory import OutOfMemoryError
@@ -128,21 +131,23 @@ class Function:
         later: bool = False,
     ) -> tuple[list[Any], Call | None]:
         """Run off the tape. If gradients are `wanted`, also give the call that can find them."""
+        if kind is None:
+            kind = type(arrays[0])
+        if device is None:
+            device = arrays[0]._device if arrays else kind._device
+        gpu = gpu_of(device) if gpus else None
         signature = (
             training,
             learning,
             MODE.numpy_shape,
             wanted,
             len(scalars),
+            gpu,
             *[x._spec for x in arrays],
         )
         variant = self._variants.get(signature)
         if variant is None or (variant.cost and variant.family.is_hot(variant)):
             variant = self._specialise(signature, variant)
-        if kind is None:
-            kind = type(arrays[0])
-        if device is None:
-            device = arrays[0]._device if arrays else kind._device
 
         if (
             later
@@ -157,6 +162,8 @@ class Function:
             return [output], None
 
         values = [x._data for x in arrays]
+        if gpus and variant.executable.gpu is None:
+            values = [resident(data, None) for data in values]
         if scalars:
             values.append(np.array(scalars, np.float64))
         if variant.random:
@@ -184,7 +191,8 @@ class Function:
         outputs = []
         for data, spec in zip(results, variant.results):
             output = _new(kind)
-            output._data, output._spec, output._device = data, spec, device
+            output._data = data if gpu is None else resident(data, gpu)
+            output._spec, output._device = spec, device
             outputs.append(output)
         call = None
         if wanted is not None:
@@ -206,15 +214,15 @@ class Function:
         return [output.spec for output in outputs[: len(outputs) - len(traced.updated)]]
 
     def _specialise(self, signature: tuple[Any, ...], interpreted: Variant | None) -> Variant:
-        setting, specs = Setting(*signature[:5]), signature[5:]
+        setting, gpu, specs = Setting(*signature[:5]), signature[5], signature[6:]
         if interpreted is not None:
             interpreted.cost = 0
             variant = interpreted.family.compile(specs) or interpreted
         else:
-            kin = setting, *[(len(shape), dtype) for shape, dtype in specs]
+            kin = setting, gpu, *[(len(shape), dtype) for shape, dtype in specs]
             family = self._families.get(kin)
             if family is None:
-                family = Family(partial(trace, self.body, setting, stable=self.stable), specs)
+                family = Family(partial(trace, self.body, setting, stable=self.stable), specs, gpu)
             variant = family.variant(specs)
             remember(self._families, kin, family, _MOST_VARIANTS)
         return remember(self._variants, signature, variant, _MOST_VARIANTS)
@@ -275,6 +283,8 @@ def _claim(
             continue
         number = readers.get(id(target._storage or target))
         safe = number is None or (number in harmless and arrays[number] is target)
+        if gpus and safe:
+            safe = is_resident(target._data, variant.executable.gpu)
         buffers.append(target._write() if safe else None)
     return buffers
 

@@ -58,6 +58,7 @@ class Interpreter:
     """Runs a program of fixed sizes. It shares its methods with a compiled plan."""
 
     overwritable = None  # Results are never written straight to their destination.
+    gpu = None
     prepares = None  # Nothing is computed ahead.
 
     def __init__(self, program: Program) -> None:

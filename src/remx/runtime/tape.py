@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-import numpy as np
-
 from remx.errors import MXNetError, ShapeError
 from remx.runtime.array import Array
 from remx.runtime.function import Function
@@ -108,9 +106,7 @@ class _Walk:
 
     def start(self, output: Array, head: Array | None) -> None:
         if head is None:
-            ones = np.empty(*output._spec)
-            ones.fill(1)
-            head = self.kind._adopt(ones, output._device)
+            head = self.kind._allocated(output._spec, output._device, 1)
         elif head._spec.shape != output._spec.shape:
             raise ShapeError(
                 f"a head gradient has shape {head._spec.shape}, its output {output._spec.shape}"
@@ -154,7 +150,7 @@ class _Walk:
 
     def total(self, x: Array) -> Array:
         total = self.totals.get(x._source)
-        return self.kind._adopt(np.zeros(*x._spec), x._device) if total is None else total
+        return self.kind._allocated(x._spec, x._device, 0) if total is None else total
 
     def deliver(self) -> list[Any]:
         for (variable, _), total in self.totals.items():

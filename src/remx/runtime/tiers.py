@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from remx.errors import MXNetValueError
-from remx.graph import Binding, Size, SizeScope, Spec
+from remx.graph import Binding, Program, Size, SizeScope, Spec
 from remx.runtime.interpreter import Interpreter
 from remx.runtime.tracing import Traced
 
@@ -78,11 +78,24 @@ class _Compiled:
         return self.scope.bind(list(symbols.values()))
 
 
+def _plan(program: Program, gpu: Any) -> Any:
+    """Each back end takes a while to load."""
+    if gpu is not None:
+        from remx.cuda.plan import Plan
+
+        return Plan(program, gpu)
+    from remx.cpu import compile_program
+
+    return compile_program(program)
+
+
 class Family:
     """The variants of one function that differ in sizes alone."""
 
-    def __init__(self, trace: Callable[[Sequence[Spec]], Traced], specs: Sequence[Spec]) -> None:
-        self._trace = trace
+    def __init__(
+        self, trace: Callable[[Sequence[Spec]], Traced], specs: Sequence[Spec], gpu: Any
+    ) -> None:
+        self._trace, self._gpu = trace, gpu
         self._first = [size for spec in specs for size in spec.shape]
         self._varied = [False] * len(self._first)
         self._compiled: list[_Compiled] = []
@@ -96,7 +109,8 @@ class Family:
         self._varied = [was or a != b for was, a, b in zip(self._varied, sizes, self._first)]
         traced = self._trace(specs)
         calls, work = traced.program.cost()
-        tier = forced_tier()
+        # On a GPU, NumPy's place would be CuPy's, which compiles more kernels than a plan does.
+        tier = forced_tier() or ("compile" if self._gpu else None)
         if calls > _SMALL_GRAPH:
             self._spent += calls * _TRACING_A_NODE * any(self._varied)
         wanted = tier == "compile" or work >= _SUBSTANTIAL or self._spent >= _COMPILING
@@ -115,14 +129,12 @@ class Family:
 
     def compile(self, specs: Sequence[Spec], traced: Traced | None = None) -> Variant | None:
         """None if this processor or a dtype has no back end."""
-        from remx.cpu import compile_program  # LLVM takes a while to load.
-
         self._spent = 0
         scope = SizeScope()
         general = self._generalise(specs, scope)
         if traced is None or scope.symbols:
             traced = self._trace(general)
-        plan = compile_program(traced.program)
+        plan = _plan(traced.program, self._gpu)
         if plan is None:
             return None
         compiled = _Compiled(traced, plan, scope, general)

@@ -209,7 +209,7 @@ class PiecewiseCall:
 def _zeros_like(x: Array, kind: type[Array]) -> Array:
     if x._pattern:
         return sparse_zeros(x._pattern.stype, x._spec, x._device)
-    return kind._adopt(np.zeros(*x._spec), x._device)
+    return kind._allocated(x._spec, x._device, 0)
 
 
 def _stages(entries: Sequence[Entry], sparse: Collection[OperatorNode]) -> dict[OperatorNode, int]:

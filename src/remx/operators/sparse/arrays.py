@@ -59,10 +59,10 @@ class SparseArray(Array):
     def _hold(self, pattern: Pattern, values: np.ndarray) -> None:
         """Take new contents of this shape, which nobody else holds."""
         self._pattern, self._storage = pattern, None
-        self._values = Array._adopt(as_dtype(values, self._spec.dtype))
+        self._values = Array._adopt(as_dtype(np.asarray(values), self._spec.dtype))
 
     def _assign(self, data: np.ndarray) -> None:
-        self._hold(*compressed(as_dtype(data, self._spec.dtype), self._pattern.stype))
+        self._hold(*compressed(as_dtype(np.asarray(data), self._spec.dtype), self._pattern.stype))
 
     def _write(self) -> NoReturn:
         raise MXNetError("a sparse array has no dense memory to write to or share; use tostype")
@@ -163,7 +163,7 @@ def assign(target: Any, source: Any, owned: bool = False) -> None:
 def rows_at(x: Any, rows: np.ndarray) -> np.ndarray:
     """Some rows of a dense or a row_sparse array, in new memory."""
     if x._pattern is None:
-        return gather(x._read(), rows)
+        return gather(x._read_in_place(), rows)
     pattern, values = x._parts()
     return gather(values, rows if pattern.is_full else locate(pattern.indices, rows))
 

@@ -177,7 +177,7 @@ class SparseFunction(Function):
             target = None if into is None else into[number]
             if target is None:
                 outputs[number] = converted(output, stype)
-                outputs[number]._device = device
+                outputs[number]._move(device)
             elif target is not output:
                 assign(target, output, owned=True)
                 outputs[number] = target
@@ -252,7 +252,7 @@ class SparseCall(Step):
         if gradients is None or gradients is NotImplemented:
             return self._dense_call().pull_back(heads, into, kind)
         for number, (gradient, target) in enumerate(zip(gradients, into)):
-            gradient._device = self.work.device
+            gradient._move(self.work.device)
             if target is not None:
                 assign(target, gradient, owned=True)
                 gradients[number] = target

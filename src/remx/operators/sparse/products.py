@@ -20,7 +20,7 @@ def multiply(matrix: Any, other: Any, transposed: bool) -> Any:
     pattern, values = matrix._parts()
     values = as_dtype(values, other._spec.dtype)
     if other._pattern is None or other._pattern.stype == CSR:
-        table, held = other._read(), None
+        table, held = other._read_in_place(), None
     else:
         held, table = other._parts()
     if transposed:
@@ -30,7 +30,7 @@ def multiply(matrix: Any, other: Any, transposed: bool) -> Any:
         sums = sum_rows(starts, pattern.rows_by_column, gather(values, order), table)
         return sparse(Pattern((pattern.shape[1], *table.shape[1:]), columns), sums)
     if held is None or held.is_full:
-        return dense(sum_rows(pattern.starts, pattern.indices, values, table))
+        return dense(sum_rows(pattern.starts, pattern.indices, values, table), other._device)
     columns = pattern.by_column.keys
     if not np.array_equal(columns, held.indices):
         table = rows_at(other, columns)

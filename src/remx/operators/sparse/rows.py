@@ -6,10 +6,12 @@ import math
 
 import numpy as np
 
+from remx.cuda.arrays import DeviceArray
 from remx.graph.dtypes import FLOAT32, DType, is_float
 from remx.kernel.expr import Expr, fma, minimum, select
 from remx.kernel.routines import Code, Memory
 from remx.memory import ALIGNMENT, allocate
+from remx.operators.sparse import on_gpu
 from remx.operators.sparse.keys import own_share, tasks_for
 from remx.runtime.routines import routine
 
@@ -63,6 +65,8 @@ def _move(table: np.ndarray, rows: np.ndarray, packed: np.ndarray, scatter: bool
 
 def gather(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`table[rows]`, with zeros where a row is -1."""
+    if type(table) is DeviceArray:
+        return on_gpu.gather(table, rows)
     packed = allocate((rows.size, *table.shape[1:]), table.dtype)
     _move(table, rows, packed, False)
     return packed
@@ -70,7 +74,10 @@ def gather(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def scatter(table: np.ndarray, rows: np.ndarray, packed: np.ndarray) -> None:
     """`table[rows] = packed`, for distinct rows and one dtype."""
-    _move(table, rows, packed, True)
+    if type(table) is DeviceArray:
+        on_gpu.scatter(table, rows, packed)
+    else:
+        _move(table, rows, packed, True)
 
 
 def _first_row(code: Code, starts: Memory, cost: Expr) -> Expr:
@@ -138,6 +145,8 @@ def sum_rows(
 
     Tasks get equal numbers of terms, and one task adds up a whole row, in order.
     """
+    if type(table) is DeviceArray and weights is not None:
+        return on_gpu.sum_rows(starts, rows, weights, table)
     if table.dtype.kind == "V":  # bfloat16, which routines cannot compute in.
         terms = gather(table, rows).astype(FLOAT32)
         weights = None if weights is None else weights.astype(FLOAT32)
