@@ -7,10 +7,17 @@ import sys
 from collections.abc import Sequence
 
 from remx import __version__
-from remx.cli import im2rec, launch
+from remx.cli import converting, im2rec, inspecting, launch, running
 from remx.errors import MXNetError
+from remx.text import printable
 
-_COMMANDS = {"im2rec": im2rec, "launch": launch}
+_COMMANDS = {
+    "inspect": inspecting,
+    "run": running,
+    "convert": converting,
+    "im2rec": im2rec,
+    "launch": launch,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,8 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         _COMMANDS[options.command].run(options)
-    except (MXNetError, OSError) as error:
-        print(f"remx {options.command}: {error}", file=sys.stderr)
+    except (MXNetError, OSError, MemoryError) as error:
+        print(f"remx {options.command}: {printable(' '.join(str(error).split()))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

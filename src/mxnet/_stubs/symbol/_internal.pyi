@@ -107,6 +107,7 @@ def _not_equal(lhs: _In = ..., rhs: _In = ..., *, name: str | None = ..., **kwar
 def _not_equal_scalar(data: _In = ..., scalar: float = ..., is_int: bool = ..., *, name: str | None = ..., **kwargs: Any) -> Symbol: ...
 def _onehot_encode(lhs: _In = ..., rhs: _In = ..., *, name: str | None = ..., **kwargs: Any) -> Symbol: ...
 def _ones(shape: _Ints = ..., ctx: str = ..., dtype: Any = ..., *, name: str | None = ..., **kwargs: Any) -> Symbol: ...
+def _onnx(*data: _In, steps: str = ..., opset: int = ..., takes: str = ..., gives: str = ..., name: str | None = ..., **kwargs: Any) -> Symbol: ...
 def _plus(lhs: _In = ..., rhs: _In = ..., *, name: str | None = ..., **kwargs: Any) -> Symbol: ...
 def _plus_scalar(data: _In = ..., scalar: float = ..., is_int: bool = ..., *, name: str | None = ..., **kwargs: Any) -> Symbol: ...
 def _power(lhs: _In = ..., rhs: _In = ..., *, name: str | None = ..., **kwargs: Any) -> Symbol: ...
@@ -174,13 +175,13 @@ __all__ = [
     "_maximum", "_maximum_scalar", "_minimum", "_minimum_scalar", "_minus", "_minus_scalar",
     "_mod", "_mod_scalar", "_mp_adamw_update", "_mul", "_mul_scalar", "_multi_adamw_update",
     "_multi_lamb_update", "_multi_mp_adamw_update", "_multi_mp_lamb_update", "_not_equal", "_not_equal_scalar", "_onehot_encode",
-    "_ones", "_plus", "_plus_scalar", "_power", "_power_scalar", "_random_exponential",
-    "_random_gamma", "_random_generalized_negative_binomial", "_random_negative_binomial", "_random_normal", "_random_pdf_dirichlet", "_random_pdf_exponential",
-    "_random_pdf_gamma", "_random_pdf_generalized_negative_binomial", "_random_pdf_negative_binomial", "_random_pdf_normal", "_random_pdf_poisson", "_random_pdf_uniform",
-    "_random_poisson", "_random_randint", "_random_uniform", "_ravel_multi_index", "_rdiv_scalar", "_rminus_scalar",
-    "_rmod_scalar", "_rnn_param_concat", "_rpower_scalar", "_sample_exponential", "_sample_gamma", "_sample_generalized_negative_binomial",
-    "_sample_multinomial", "_sample_negative_binomial", "_sample_normal", "_sample_poisson", "_sample_uniform", "_sample_unique_zipfian",
-    "_scatter_elemwise_div", "_scatter_minus_scalar", "_scatter_plus_scalar", "_scatter_set_nd", "_shuffle", "_slice_assign",
-    "_slice_assign_scalar", "_split_v2", "_square_sum", "_sub", "_unravel_index", "_while_loop",
-    "_zeros", "_zeros_without_dtype",
+    "_ones", "_onnx", "_plus", "_plus_scalar", "_power", "_power_scalar",
+    "_random_exponential", "_random_gamma", "_random_generalized_negative_binomial", "_random_negative_binomial", "_random_normal", "_random_pdf_dirichlet",
+    "_random_pdf_exponential", "_random_pdf_gamma", "_random_pdf_generalized_negative_binomial", "_random_pdf_negative_binomial", "_random_pdf_normal", "_random_pdf_poisson",
+    "_random_pdf_uniform", "_random_poisson", "_random_randint", "_random_uniform", "_ravel_multi_index", "_rdiv_scalar",
+    "_rminus_scalar", "_rmod_scalar", "_rnn_param_concat", "_rpower_scalar", "_sample_exponential", "_sample_gamma",
+    "_sample_generalized_negative_binomial", "_sample_multinomial", "_sample_negative_binomial", "_sample_normal", "_sample_poisson", "_sample_uniform",
+    "_sample_unique_zipfian", "_scatter_elemwise_div", "_scatter_minus_scalar", "_scatter_plus_scalar", "_scatter_set_nd", "_shuffle",
+    "_slice_assign", "_slice_assign_scalar", "_split_v2", "_square_sum", "_sub", "_unravel_index",
+    "_while_loop", "_zeros", "_zeros_without_dtype",
 ]

@@ -1,0 +1,1 @@
+"""ONNX's operators over primitives, for imported nodes that no MXNet operator fits."""
