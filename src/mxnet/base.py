@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 from collections.abc import Callable
@@ -16,6 +17,7 @@ string_types = (str,)
 integer_types = (int, np.integer)
 numeric_types = (float, int, np.generic)
 mx_real_t = np.float32
+NDArrayHandle = ctypes.c_void_p
 
 
 class _NullType:

@@ -14,6 +14,7 @@ from mxnet._gradient_probes import GradientProbes
 from mxnet.base import MXNetError, _as_list
 from mxnet.context import Context, usable
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.handles import with_handle
 from mxnet.symbol._binding import arrays_for, infer_specs, placement, requests_for, reuse, zeros
 from mxnet.symbol.symbol import Symbol
 from remx.errors import MXNetTypeError, MXNetValueError, ShapeError
@@ -181,7 +182,7 @@ class Executor:
         heads: list[Any] = self._heads(out_grads)
         if self._monitor is not None and self._probes is not None:
             for name, gradient in self._probes.read(heads, *self._last):
-                self._monitor.callback(name, gradient)
+                self._monitor.callback(name, with_handle(gradient))
         function = self._function if self._monitor is None else self._monitor.function
         heads += [None] * (len(function.entries) - len(heads))
         if self._call is None:  # The pass was for inference, or was differentiated already.
@@ -366,7 +367,7 @@ class _Monitored:
 
     def report(self, results: Sequence[NDArray]) -> None:
         for name, position in self.watched:
-            self.callback(name, results[position])
+            self.callback(name, with_handle(results[position]))
 
 
 def _by_name(names: Sequence[str], arrays: Sequence[NDArray]) -> dict[str, NDArray]:

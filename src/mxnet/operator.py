@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes as ctypes  # `import *` brings this and NDArrayHandle, as it does in MXNet.
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from mxnet.autograd import pause
+from mxnet.base import NDArrayHandle as NDArrayHandle
 from mxnet.context import Context, current_context
 from mxnet.ndarray import NDArray, empty, full
 from remx.errors import MXNetError

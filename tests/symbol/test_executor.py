@@ -1,4 +1,5 @@
 import copy
+import ctypes
 
 import numpy as np
 import pytest
@@ -151,6 +152,18 @@ def test_a_monitor_names_inputs_as_mxnet_does():
     exe.set_monitor_callback(lambda name, _: names.append(name.decode()), monitor_all=True)
     exe.forward()
     assert names == ["x", "e_data", "e_output", "a_input0", "a_output"]
+
+
+def test_a_callback_may_treat_its_array_as_a_handle():
+    def note(name, pointer):
+        seen.append(nd.NDArray(ctypes.cast(pointer, mx.base.NDArrayHandle), writable=False))
+
+    exe, seen = (S.var("x") * 2).bind(mx.cpu(), [nd.ones(2)]), []
+    exe.set_monitor_callback(note)
+    exe.forward()
+    assert [x.asnumpy().tolist() for x in seen] == [[2, 2]]
+    with pytest.raises(TypeError, match=r"mx\.nd\.array"):
+        nd.NDArray(ctypes.c_void_p(8))
 
 
 def test_only_weights_are_stable():

@@ -9,6 +9,7 @@ from mxnet.context import Context
 from mxnet.gluon._parameter import PLACEMENT, Parameter
 from mxnet.gluon._parameter_dict import brief_list
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.handles import with_handle
 from mxnet.symbol import Symbol
 from remx.operators.graph import Entry, GraphFunction, OperatorNode, topological_order, variables
 from remx.operators.graph.node import monitored_inputs, output_name, substitute
@@ -79,7 +80,7 @@ class CachedOp:
     def _report(self, callback: Callable[..., Any], results: list[NDArray]) -> list[NDArray]:
         count = len(results) - len(self._watched)
         for (name, operator, _), array in zip(self._watched, results[count:]):
-            callback(name.encode(), operator.encode(), array)
+            callback(name.encode(), operator.encode(), with_handle(array))
         return results[:count]
 
 

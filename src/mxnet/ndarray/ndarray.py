@@ -12,6 +12,7 @@ from mxnet.ndarray.arithmetic import Arithmetic
 from mxnet.ndarray.conversion import Conversion
 from mxnet.ndarray.dispatch import caller
 from mxnet.ndarray.gradients import Gradients
+from mxnet.ndarray.handles import by_handle
 from mxnet.ndarray.indexing import Indexing
 from mxnet.ndarray.interchange import Interchange
 from mxnet.ndarray.views import Reshaping
@@ -33,11 +34,10 @@ class NDArray(Arithmetic, Indexing, Reshaping, Conversion, Gradients, Interchang
     stype = "default"
     writable = True
 
-    def __init__(self, handle: None = None) -> None:
-        """An empty array, for a pickle to fill."""
-        if handle is not None:
-            raise TypeError("an NDArray is made from values with mx.nd.array(values)")
-        self._data = np.empty(0, np.float32)
+    def __init__(self, handle: Any = None, writable: bool = True) -> None:
+        """A copy of what a monitor's callback was given, or an empty array for a pickle to fill."""
+        self._data = np.empty(0, np.float32) if handle is None else by_handle(handle)._read().copy()
+        self.writable = writable
         self._spec = Spec(self._data.shape, self._data.dtype)
 
     @property
