@@ -199,3 +199,10 @@ def test_a_copied_graph_in_pieces_is_recorded():
         total = function([x, nd.array([1, 0, 1])])[1]
     total.backward()
     assert x.grad.asnumpy().tolist() == [3, 1, 7]
+
+
+def test_a_backend_that_only_fuses_leaves_the_symbol_as_it_is():
+    net = S.exp(S.var("x"))
+    assert net.get_backend_symbol("MKLDNN").tojson() == net.tojson()
+    with pytest.raises(mx.MXNetError, match="TensorRT"):
+        net.optimize_for("TensorRT")

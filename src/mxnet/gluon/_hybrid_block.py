@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mxnet import ndarray, symbol
+from mxnet._backends import check_backend
 from mxnet.context import current_context
 from mxnet.gluon._block import Block
 from mxnet.gluon._cached_op import CachedOp
@@ -18,11 +19,8 @@ from mxnet.gluon._parameter import DeferredInitializationError, Parameter
 from mxnet.gluon._parameter_dict import ParameterDict, Path
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
-from remx.errors import MXNetError
 
 _FIRST_CALL = threading.RLock()  # Threads that share a block must not each initialize it.
-# These name ways to fuse operators, which the compiler always does.
-_FUSING_BACKENDS = (None, "default", "MKLDNN", "ONEDNN")
 
 
 def _is_ours(definition: Any) -> bool:
@@ -108,8 +106,7 @@ class HybridBlock(Block):
 
         The other arguments are tuning hints, and the compiler needs none of them.
         """
-        if backend not in _FUSING_BACKENDS:
-            raise MXNetError(f"There is no backend {backend!r}; leave it out to use the compiler")
+        check_backend(backend)
         hints = {"static_alloc": static_alloc, "static_shape": static_shape}
         self._active, self._flags = active, [*hints.items(), ("inline_limit", inline_limit)]
         if clear:

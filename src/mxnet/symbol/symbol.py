@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
+from mxnet._backends import check_backend
 from mxnet._fluent import FLUENT_METHODS
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError, NotImplementedForSymbol
@@ -327,16 +328,17 @@ class Symbol(Arithmetic):
         """Not available, as in MXNet."""
         raise MXNetError("a symbol has no symbolic gradient: bind it and call backward()")
 
-    def optimize_for(self, backend: str, *args: Any, **kwargs: Any) -> NoReturn:
-        """Not available: there are no back ends to partition a graph for."""
-        raise MXNetError(
-            f"there is no subgraph backend {backend!r}: every bound symbol and hybridized block "
-            "is fused and compiled as a whole, so use the symbol as it is"
-        )
+    def optimize_for(self, backend: str, *args: Any, **kwargs: Any) -> Self:
+        """A copy, for MXNet's own fusing backends: every bound symbol is fused and compiled.
 
-    def get_backend_symbol(self, backend: str) -> NoReturn:
-        """Not available: there are no back ends to partition a graph for."""
-        self.optimize_for(backend)
+        The other arguments are hints for partitioning the graph, which is left whole.
+        """
+        check_backend(backend)
+        return self.__copy__()
+
+    def get_backend_symbol(self, backend: str) -> Self:
+        """The same as `optimize_for`."""
+        return self.optimize_for(backend)
 
     if TYPE_CHECKING:
 
