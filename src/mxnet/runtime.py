@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib.util import find_spec
 from typing import NamedTuple
 
 # Names of libraries and instruction sets that MXNet is built against; none of them applies here.
@@ -9,7 +10,7 @@ _ABSENT = (
     "CUDA", "CUDNN", "NCCL", "CUDA_RTC", "TENSORRT", "CPU_SSE", "CPU_SSE2", "CPU_SSE3",
     "CPU_SSE4_1", "CPU_SSE4_2", "CPU_SSE4A", "CPU_AVX", "CPU_AVX2", "OPENMP", "SSE", "F16C",
     "JEMALLOC", "BLAS_OPEN", "BLAS_ATLAS", "BLAS_MKL", "BLAS_APPLE", "MKLDNN", "OPENCV", "CAFFE",
-    "PROFILER", "DIST_KVSTORE", "CXX14", "SIGNAL_HANDLER", "DEBUG", "TVM_OP",
+    "PROFILER", "CXX14", "SIGNAL_HANDLER", "DEBUG", "TVM_OP",
 )  # fmt: skip
 _PRESENT = ("LAPACK", "INT64_TENSOR_SIZE")
 
@@ -24,7 +25,8 @@ class Feature(NamedTuple):
 
 def feature_list() -> list[Feature]:
     """Every feature that MXNet names."""
-    return [Feature(name, name in _PRESENT) for name in (*_ABSENT, *_PRESENT)]
+    fixed = [Feature(name, name in _PRESENT) for name in (*_ABSENT, *_PRESENT)]
+    return [*fixed, Feature("DIST_KVSTORE", find_spec("mpi4py") is not None)]
 
 
 class Features(dict[str, Feature]):

@@ -82,7 +82,10 @@ class SparseEmbedding(Block):
 
 
 class SyncBatchNorm(BatchNorm):
-    """`BatchNorm` over the parts of a batch on `num_devices` devices, by default all GPUs."""
+    """`BatchNorm` over the parts of a batch on `num_devices` devices, by default all GPUs.
+
+    The devices are those of one process: the workers of a distributed job share no statistics.
+    """
 
     def __init__(
         self,
