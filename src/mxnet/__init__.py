@@ -68,9 +68,9 @@ Device, current_device = Context, current_context
 
 def __getattr__(attribute_name: str) -> _Any:
     """Load some modules, and `np` and `npx`, on first use: many programs never need them."""
-    module = "visualization" if attribute_name == "viz" else attribute_name
-    if module not in ("onnx", "test_utils", "visualization"):
+    source = "visualization" if attribute_name == "viz" else attribute_name
+    if source not in ("onnx", "test_utils", "visualization"):
         return _numpy_modules(__name__, __name__)(attribute_name)
     import importlib
 
-    return importlib.import_module(f"mxnet.{module}")
+    return importlib.import_module(f"mxnet.{source}")
