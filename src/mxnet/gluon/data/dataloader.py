@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing.pool  # noqa: F401  Sockeye counts on `import mxnet` to load it.
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
