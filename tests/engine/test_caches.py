@@ -13,6 +13,7 @@ from mxnet import nd
 from mxnet.gluon import nn
 from remx import disk_cache
 from remx.cpu import machine_code, plan
+from remx.operators import eager
 from remx.runtime import function
 
 TRAINING_RUN = """
@@ -146,3 +147,12 @@ def test_batch_norm_is_folded_into_the_convolution(capfd):
         net(nd.ones((1, 4, 5, 5))).wait_to_read()
     product, _ = [line for line in capfd.readouterr().err.splitlines() if "tiles" in line]
     assert "add" in product and "select" in product and "mul" not in product
+
+
+def test_plans_for_attributes_that_keep_changing_are_dropped(monkeypatch):
+    monkeypatch.setenv("REMX_TIER", "compile")
+    for name, value in {"_MOST_PLANNED": 3, "_functions": {}, "_newest": {}}.items():
+        monkeypatch.setattr(eager, name, value)
+    for size in range(20, 30):
+        assert nd.random.uniform(shape=size).shape == (size,)
+    assert len(eager._functions) == 3

@@ -144,3 +144,7 @@ def test_use_np_shape_covers_a_class():
             return mx.is_np_shape()
 
     assert Probe().active and not mx.is_np_shape()
+
+
+def test_an_array_stands_for_its_dtype():
+    assert nd.ones(2).astype(nd.ones(3, dtype="int8")).dtype == np.int8

@@ -32,6 +32,8 @@ def checked_dtype(dtype: Any) -> DType:
         return _dtypes[dtype]
     except (KeyError, TypeError):
         pass
+    if isinstance(dtype, Array):  # NumPy 1 took an array for its dtype, which Sockeye counts on.
+        return dtype._spec.dtype
     try:
         parsed = parse_dtype(dtype)
     except ValueError as wanted:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -18,8 +19,10 @@ from remx.runtime import Array, Function
 from remx.runtime.caches import remember
 
 _MOST_FUNCTIONS = 4096
+_MOST_PLANNED = 128  # For one operator. A function with a plan may take half a megabyte.
 _EXACT = 2**53  # A larger integer does not survive the trip as a float64.
 _functions: dict[tuple[Any, ...], Function] = {}
+_newest: dict[Operator, deque[tuple[Any, ...]]] = {}
 _run_time_names: dict[Operator, frozenset[str]] = {}
 
 
@@ -57,9 +60,7 @@ def invoke(
     try:
         function = _functions[tuple(key)]
     except KeyError:
-        function = remember(
-            _functions, tuple(key), _function(operator, given, names), _MOST_FUNCTIONS
-        )
+        function = _admit(operator, tuple(key), _function(operator, given, names))
     except TypeError:  # A tuple holds lists or arrays.
         plain = {
             name: _frozen(value) if type(value) is tuple else value for name, value in given.items()
@@ -69,8 +70,8 @@ def invoke(
         with operator.blame():
             measured = operator.measured([x._read() for x in arrays], function.origin[1])
         sized = (*key, _frozen(list(measured.items())))
-        function = _functions.get(sized) or remember(
-            _functions, sized, _function(operator, {**given, **measured}, names), _MOST_FUNCTIONS
+        function = _functions.get(sized) or _admit(
+            operator, sized, _function(operator, {**given, **measured}, names)
         )
     if gpus and len({gpu_of(x._device) for x in arrays}) > 1:
         places = " and ".join(dict.fromkeys(str(x._device) for x in arrays))
@@ -81,6 +82,17 @@ def invoke(
         if x._pattern:
             return _by_rule(function)(arrays, scalars, into, kind, device)
     return function(arrays, scalars, into, kind, device)
+
+
+def _admit(operator: Operator, key: tuple[Any, ...], function: Function) -> Function:
+    """Remember a function. Where attributes keep changing, as sizes do, old plans are dropped."""
+    keys = _newest.setdefault(operator, deque())
+    keys.append(key)
+    if len(keys) > _MOST_PLANNED:
+        old = _functions.get(oldest := keys.popleft())
+        if old is not None and getattr(old, "dense", old).has_plan:
+            _functions.pop(oldest, None)
+    return remember(_functions, key, function, _MOST_FUNCTIONS)
 
 
 @lru_cache(maxsize=_MOST_FUNCTIONS)

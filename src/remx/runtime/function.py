@@ -205,6 +205,10 @@ class Function:
                 output._own_storage().failure = failure
         return outputs[: variant.visible] if variant.updated else outputs, call
 
+    @property
+    def has_plan(self) -> bool:
+        return any(family.has_plan for family in list(self._families.values()))
+
     def result_specs(self, specs: Sequence[Spec], scalars: int = 0) -> list[Spec]:
         """The specs of the results, with nothing run."""
         traced = trace(

@@ -122,6 +122,10 @@ class Family:
             variant.cost = calls * _NUMPY_CALL + work
         return variant
 
+    @property
+    def has_plan(self) -> bool:
+        return bool(self._compiled)
+
     def is_hot(self, variant: Variant) -> bool:
         """Count a call of an interpreted variant, and say whether it is time to compile."""
         self._spent += variant.cost
