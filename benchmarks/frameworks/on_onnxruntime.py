@@ -135,7 +135,23 @@ def _window(layer: described.Conv | described.MaxPool) -> dict[str, list[int]]:
     }
 
 
-def prepare(workload: Workload) -> Trial | None:
+def _quantize(path: Path, feed: dict[str, Any]) -> None:
+    """Unsigned activations and signed weights, which ONNX Runtime multiplies with VNNI."""
+    from onnxruntime import quantization
+
+    batches = iter([feed])
+
+    class Reader(quantization.CalibrationDataReader):
+        def get_next(self) -> Any:
+            return next(batches, None)
+
+    quantization.quant_pre_process(path, path, skip_symbolic_shape=True)  # Folds BatchNorm.
+    quantization.quantize_static(
+        path, path, Reader(), activation_type=quantization.QuantType.QUInt8
+    )
+
+
+def prepare(workload: Workload, precision: str = "float32") -> Trial | None:
     graph = Graph()
     feed = {f"input{i}": values for i, values in enumerate(workload.inputs)}
     inputs = [graph.read(name, values) for name, values in feed.items()]
@@ -156,6 +172,8 @@ def prepare(workload: Workload) -> Trial | None:
     def optimize() -> None:
         nonlocal session
         with folder:
+            if precision == "int8":
+                _quantize(path, feed)
             session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
     return Trial(lambda: session.run(None, feed), optimize=optimize)

@@ -92,9 +92,3 @@ def test_dynamic_unroll_equals_unroll(lengths):
 def test_interval_sampler_knows_its_length():
     assert list(contrib.data.IntervalSampler(5, 2)) == [0, 2, 4, 1, 3]
     assert len(contrib.data.IntervalSampler(5, 2, rollover=False)) == 3
-
-
-def test_mixed_precision_is_refused():
-    with pytest.raises(NotImplementedError, match="mixed precision"):
-        mx.contrib.amp.init()
-    assert not mx.contrib.amp.amp._amp_initialized

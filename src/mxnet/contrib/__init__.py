@@ -5,4 +5,6 @@ from mxnet.contrib import autograd, ndarray, symbol
 from mxnet.contrib import ndarray as nd
 from mxnet.contrib import symbol as sym
 
-__getattr__ = _on_demand(__name__, "amp", "io", "onnx", "tensorboard", "text")
+__getattr__ = _on_demand(
+    __name__, "amp", "io", "onnx", "quant", "quantization", "tensorboard", "text"
+)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mxnet.attribute import AttrScope
@@ -16,6 +16,7 @@ from remx.operators.graph.node import substitute
 from remx.operators.schema import InputSlot
 
 _STORED_NAMES = {key: f"__{key}__" for key in HIDDEN_ATTRS}
+ADAPTERS: list[Callable[[OperatorNode], None]] = []  # Each may put casts before a new node.
 
 
 def stored_name(key: str) -> str:
@@ -57,6 +58,8 @@ def apply_operator(
     name = NameManager._current.value.get(name, hint)
     node = OperatorNode(operator, name, attrs, subgraphs=subgraphs)
     connect(node, inputs, named)
+    for adapt in ADAPTERS:
+        adapt(node)
     return node
 
 

@@ -225,8 +225,8 @@ class Emitter:
             return builder.convert(op, first, element_of(dtype))
         if source == _BFLOAT16:
             wide = [self._cast(value, source, "f4") for value in values]
-            result = self._arithmetic(op, "f4", "f4", detail, wide)
-            return self._cast(result, "f4", dtype) if dtype == source else result
+            answer = self._arithmetic(op, "f4", "f4", detail, wide)
+            return self._cast(answer, "f4", dtype) if dtype == source else answer
         if op == "call":
             return self._call(detail, values)
         if op == "rarely":

@@ -39,11 +39,14 @@ Count: TypeAlias = Annotated[int, AtLeast(1)]
 
 _DTYPE_CODES = ("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool")
 _DTYPES = {np.dtype(name) for name in (*_DTYPE_CODES, "int16", "uint16", "uint32", "uint64")}
+_BFLOAT16_CODE = "12"
 _LONGEST_TEXT = 1 << 20
 
 
 def parse_dtype(value: Any) -> np.dtype[Any]:
     """One of the supported dtypes, from its name, its NumPy form or its number in MXNet's files."""
+    if type(value) in (int, str) and str(value) == _BFLOAT16_CODE:
+        value = "bfloat16"
     if type(value) is int or (isinstance(value, str) and value.isdigit()):
         if not 0 <= int(value) < len(_DTYPE_CODES):
             raise ValueError("a dtype")

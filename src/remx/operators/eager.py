@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -24,6 +24,14 @@ _EXACT = 2**53  # A larger integer does not survive the trip as a float64.
 _functions: dict[tuple[Any, ...], Function] = {}
 _newest: dict[Operator, deque[tuple[Any, ...]]] = {}
 _run_time_names: dict[Operator, frozenset[str]] = {}
+_adapters: list[Callable[..., Sequence[Tensor]]] = []
+
+
+def adapt_inputs(*adapters: Callable[..., Sequence[Tensor]]) -> None:
+    """From now on, operators get `adapter(operator, attributes, tensors)` as their inputs."""
+    _adapters[:] = adapters
+    _functions.clear()
+    _newest.clear()
 
 
 def invoke(
@@ -139,9 +147,10 @@ def _function(operator: Operator, given: Mapping[str, Any], run_time: list[str])
     def body(*tensors: Tensor) -> Sequence[Tensor]:
         split = len(tensors) - len(run_time)
         with operator.blame():
-            return operator.apply(
-                tensors[:split], with_scalars(attributes, run_time, tensors[split:])
-            )
+            inputs: Sequence[Tensor] = tensors[:split]
+            for adapt in _adapters:
+                inputs = adapt(operator, attributes, inputs)
+            return operator.apply(inputs, with_scalars(attributes, run_time, tensors[split:]))
 
     function = Function(body, lazy=True, origin=(operator, attributes, run_time))
     return _by_rule(function) if is_source(operator, attributes) else function

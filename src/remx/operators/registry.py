@@ -243,10 +243,14 @@ class Operator:
             [ShapeOf(slot.name, shape) for slot, shape in zip(slots, inputs)],
             [ShapeOf(name, shape) for name, shape in zip(names, outputs or [None] * len(names))],
         )
-        if self._constraints:
-            with suppress(Undetermined):
-                _call_with(self._constraints, (Solver(), shapes), attributes)
+        with suppress(Undetermined):
+            self.constrain(Solver(), shapes, attributes)
         return shapes
+
+    def constrain(self, solver: Solver, shapes: Shapes, attributes: Attributes) -> None:
+        """Apply this operator's constraints, to its own shapes or to those of one like it."""
+        if self._constraints:
+            _call_with(self._constraints, (solver, shapes), attributes)
 
 
 def _call_with(rule: Callable[..., Any], arguments: Sequence[Any], attributes: Attributes) -> Any:
