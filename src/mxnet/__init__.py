@@ -31,6 +31,7 @@ from mxnet import (
     ndarray,
     operator,
     optimizer,
+    profiler,
     random,
     recordio,
     registry,

@@ -8,6 +8,7 @@ from typing import Any
 import remx.primitives as P
 from remx.graph import Kind, topological_order
 from remx.graph.dtypes import BOOL
+from remx.graph.node import Origin, made_for
 from remx.primitives import Tensor
 from remx.primitives.tensor import Item
 
@@ -47,9 +48,11 @@ def gradients(
             continue
         several = isinstance(node.spec, list)
         grad, result = (tuple(totals[node]), P.results(node)) if several else (totals[node], node)
-        contributions = node.primitive.gradient(grad, result, *node.inputs)
-        for operand, contribution in zip(node.inputs, contributions, strict=True):
-            accumulate(operand, contribution)
+        origin = node.origin and Origin(f"_backward_{node.origin.operator}", node.origin.name)
+        with made_for(origin):
+            contributions = node.primitive.gradient(grad, result, *node.inputs)
+            for operand, contribution in zip(node.inputs, contributions, strict=True):
+                accumulate(operand, contribution)
     return [totals[x] if x in totals else P.zeros_like(x) for x in inputs]
 
 

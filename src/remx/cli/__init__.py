@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from remx import __version__
-from remx.cli import converting, im2rec, inspecting, launch, running
+from remx.cli import converting, doctor, explaining, im2rec, inspecting, launch, running
 from remx.errors import MXNetError
 from remx.text import printable
 
@@ -15,6 +15,8 @@ _COMMANDS = {
     "inspect": inspecting,
     "run": running,
     "convert": converting,
+    "explain": explaining,
+    "doctor": doctor,
     "im2rec": im2rec,
     "launch": launch,
 }

@@ -8,7 +8,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 import remx.primitives as P
-from remx.compiler.rewriting import Rewriter, Rules
+from remx.compiler.rewriting import Rewriter, Rules, with_inputs
 from remx.graph import Kind, Size, topological_order
 from remx.primitives import Elementwise, Tensor
 from remx.primitives.convolution import Convolve
@@ -82,7 +82,7 @@ def fold_scales(
             return None
         if node.primitive is P.add:
             return None if bias is None else x + (bias + factor)
-        scaled = Tensor(x.primitive, (image, weight * P.along(factor, 0, weight.ndim)))
+        scaled = with_inputs(x, (image, weight * P.along(factor, 0, weight.ndim)))
         return scaled if bias is None else scaled + bias * factor
 
     return Rewriter(rules, inputs)(outputs)

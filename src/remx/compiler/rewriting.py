@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from remx.graph import topological_order
+from remx.graph.node import made_for
 from remx.primitives import Tensor
 
 Rule: TypeAlias = Callable[[Tensor], Tensor | None]
@@ -38,6 +39,7 @@ def with_inputs(node: Tensor, inputs: tuple[Tensor, ...]) -> Tensor:
         return node
     copy = object.__new__(Tensor)
     copy.primitive, copy.inputs, copy.spec = node.primitive, inputs, node.spec
+    copy.origin = node.origin
     return copy
 
 
@@ -55,9 +57,9 @@ class Rewriter:
             inputs = tuple([final[x] for x in node.inputs])
             result = self._merged.get((node.primitive, inputs))
             if result is None:
-                result = self._merged[node.primitive, inputs] = self._apply(
-                    with_inputs(node, inputs)
-                )
+                with made_for(node.origin):
+                    result = self._apply(with_inputs(node, inputs))
+                self._merged[node.primitive, inputs] = result
             final[node] = final[result] = result
         return [final[root] for root in roots]
 

@@ -16,6 +16,7 @@ from remx.compiler.rewriting import Rewriter, Rules
 from remx.compiler.simplify import SIMPLIFY
 from remx.compiler.storing import Storing
 from remx.graph import Kind, Program, Size, same, topological_order
+from remx.graph.node import Origin
 from remx.kernel.kernels import Buffer, Evaluation, Kernel, View
 from remx.primitives import Tensor
 from remx.primitives.movement import Assemble
@@ -39,6 +40,7 @@ class Schedule:
     heads: list[Buffer]
     gradients: list[Buffer]
     tables: dict[Buffer, np.ndarray]
+    origins: dict[Buffer, dict[Origin, None]]  # The user's operators whose work fills a buffer.
 
 
 def schedule(program: Program, target_rules: Callable[[Stability], Rules]) -> Schedule:
@@ -101,7 +103,27 @@ def schedule(program: Program, target_rules: Callable[[Stability], Rules]) -> Sc
     _drop_unread_stores(fusion.groups, results)
     steps = [[g.step for g in _running_order(fusion.groups, stage)] for stage in Stage]
     inputs, heads = ([buffers[x] for x in side] for side in (program.inputs, program.heads))
-    return Schedule(steps, inputs, results[:count], heads, results[count:], tables)
+    used = {*results, *(buffer for group in fusion.groups for buffer in group.reads)}
+    homes = {x: buffers[x] for x in order if buffers.get(x) in used}
+    homes |= {x: buffers[place.base] for x, place in parts.items()}
+    origins = _origins(order, homes)
+    return Schedule(steps, inputs, results[:count], heads, results[count:], tables, origins)
+
+
+def _origins(
+    order: Sequence[Tensor], homes: dict[Tensor, Buffer]
+) -> dict[Buffer, dict[Origin, None]]:
+    """`homes` has the nodes that reach memory. The others count towards those that use them."""
+    behind: dict[Tensor, dict[Origin, None]] = {}
+    found: dict[Buffer, dict[Origin, None]] = {}
+    for node in order:
+        own = {origin: None for x in node.inputs if x not in homes for origin in behind[x]}
+        if node.origin and node.inputs and node.primitive.kind is not Kind.VIEW:
+            own[node.origin] = None
+        behind[node] = own if getattr(node.spec, "shape", True) else {}  # Scalars are no work.
+        if node in homes:
+            found.setdefault(homes[node], {}).update(own)
+    return found
 
 
 def _parts(order: Sequence[Tensor], layouts: Layouts) -> Iterator[tuple[Tensor, Layout]]:

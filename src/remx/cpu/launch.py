@@ -57,6 +57,7 @@ class Launch(NamedTuple):
     summary: Callable[[], str]
     band: Band | None = None
     replaceable: Sequence[Buffer] = ()  # Operands whose memory any of `written` could share.
+    products: Dim = 0  # The multiply-adds of a matrix product.
 
 
 def blocks(extent: int, size: int) -> int:

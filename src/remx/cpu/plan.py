@@ -28,8 +28,9 @@ def compile_program(program: Program) -> Plan | None:
 
 class Plan(plans.Plan):
     def __init__(self, program: Program, target: Target) -> None:
-        super().__init__(program, *lower(program, target))
-        self.target = target
+        planned, stages = lower(program, target)
+        super().__init__(program, planned, stages)
+        self.target, self.origins = target, planned.origins
         self.codes = {
             id(launch): machine_code.load(launch.recipe, target)
             for stage in self.stages
@@ -47,6 +48,7 @@ class BoundPlan(plans.BoundPlan):
         self._stages = [
             Calls(steps, self.places, plan.codes, binding, threads) for steps in plan.stages
         ]
+        self.binding = binding
         del self.places
 
     def _run(self, stage: int, before: Sequence[Any], after: Sequence[Any] = ()) -> None:

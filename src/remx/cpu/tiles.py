@@ -395,8 +395,16 @@ def tile_launch(kernel: Kernel) -> Launch:
     else:
         spans += [(x.buffer, x.strides[axes.index(cut.loop)] * cut.extent) for x in (left, right)]
         banding = band(cut.extent, 1, [cut.extent], spans)
+    products = product(sizes) * tiled.columns * word_size(left.buffer.dtype)
     return Launch(
-        recipe, list(listing.buffers), listing.parameters, split, kernel.written(), summary, banding
+        recipe,
+        list(listing.buffers),
+        listing.parameters,
+        split,
+        kernel.written(),
+        summary,
+        banding,
+        products=products,
     )
 
 

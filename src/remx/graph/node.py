@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Sequence
+from contextvars import ContextVar
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -76,13 +77,38 @@ class Primitive(ABC):
         return max(spec.size for spec in (result, *operands))
 
 
+class Origin(NamedTuple):
+    """The user's operator that a node was made for, as the profiler shows it."""
+
+    operator: str
+    name: str
+
+
+ORIGIN: ContextVar[Origin | None] = ContextVar("origin", default=None)
+
+
+class made_for:
+    """Nodes that are made in this block have this origin."""
+
+    __slots__ = ("_origin", "_token")
+
+    def __init__(self, origin: Origin | None) -> None:
+        self._origin = origin
+
+    def __enter__(self) -> None:
+        self._token = ORIGIN.set(self._origin)
+
+    def __exit__(self, *_: Any) -> None:
+        ORIGIN.reset(self._token)
+
+
 class Node:
     """A primitive applied to other nodes. Nodes never change, and compare by identity."""
 
-    __slots__ = ("inputs", "primitive", "spec")
+    __slots__ = ("inputs", "origin", "primitive", "spec")
 
     def __init__(self, primitive: Primitive, inputs: Sequence[Any] = ()) -> None:
-        self.primitive = primitive
+        self.primitive, self.origin = primitive, ORIGIN.get()
         self.inputs: tuple[Any, ...] = tuple(inputs)
         self.spec = primitive.infer(*[node.spec for node in inputs])
 

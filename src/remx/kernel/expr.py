@@ -181,19 +181,19 @@ def minimum(a: Expr, b: Expr | float) -> Expr:
     return lesser if _is_number(b) else select(b.is_nan(), b, lesser)
 
 
-def _bounds(value: Expr) -> tuple[float, float] | None:
-    """The range of a float that has been clamped by comparisons, and so is not NaN."""
+def _bounds(value: Expr) -> tuple[float, float]:
+    """The range of a float that `maximum` and `minimum` have clamped, unless it is NaN."""
     if value.op == "rint":
-        return _bounds(value.args[0])
-    if value.op != "select" or value.args[0].op != "lt" or value.args[2].op != "constant":
-        return None
-    (less, more), x, limit = value.args[0].args, value.args[1], value.args[2].detail
-    low, high = _bounds(x) or (-np.inf, np.inf)
-    if more is x and less.op == "constant" and less.detail == limit:
-        return limit, max(high, limit)
-    if less is x and more.op == "constant" and more.detail == limit:
-        return min(low, limit), limit
-    return None
+        low, high = _bounds(value.args[0])
+        return low - 1, high + 1
+    if value.op == "select" and value.args[0].op == "lt" and value.args[1].op == "constant":
+        (less, more), limit, x = value.args[0].args, *value.args[1:]
+        low, high = _bounds(x)
+        if less is x and more is limit:
+            return limit.detail, max(high, limit.detail)
+        if less is limit and more is x:
+            return min(low, limit.detail), limit.detail
+    return -np.inf, np.inf
 
 
 def convert(value: Expr, dtype: DType) -> Expr:
@@ -202,7 +202,8 @@ def convert(value: Expr, dtype: DType) -> Expr:
         return value.cast(dtype)
     wide = dtype if dtype.itemsize >= 4 else INT32
     low, high = extremes(wide)
-    if (bounds := _bounds(value)) and low < bounds[0] - 1 and bounds[1] + 1 < high:
-        return value.cast(wide).cast(dtype)
+    least, most = _bounds(value)
+    if low <= least and most < high:
+        return select(value.is_nan(), 0, value).cast(wide).cast(dtype)
     inside = select(value.is_nan(), 0, maximum(value, float(low))).cast(wide)
     return select(value >= float(high), high, inside).cast(dtype)

@@ -21,6 +21,7 @@ class _Pass:
 
     def __init__(self, nodes: list[Tensor], results: Sequence[Tensor], slots: dict[Tensor, int]):
         self.instructions: list[_Instruction] = []
+        self.origins = [node.origin for node in nodes]
         self.has_opaque = any(node.primitive.kind is Kind.OPAQUE for node in nodes)
         for node in nodes:
             primitive, operands = node.primitive, [slots[x] for x in node.inputs]

@@ -188,7 +188,7 @@ def convert_model(
 ) -> tuple[Symbol, Params, Params]:
     """`convert_symbol`, and the parameters in the dtypes that the new graph takes."""
     data_names = {"", *sym.list_inputs()} - {*arg_params, *aux_params}
-    lists: Any = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
+    lists = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
     result = convert_symbol(sym, target_dtype, *lists, data_names, cast_optional_params)
     dtype = narrow_dtype(target_dtype)
     narrow = {x.name for x in variables(result.handle) if declared_dtype(x) == dtype}
@@ -210,9 +210,10 @@ def convert_hybrid_block(
     cast_optional_params: bool = False,
 ) -> SymbolBlock:
     """`convert_model` for a hybridized block that has run. By default it stays on its context."""
-    lists: Any = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
+    lists = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
+    _, original, arg_params, aux_params = graph_of(block)
     sym, arg_params, aux_params = convert_model(
-        *graph_of(block)[1:], target_dtype, *lists, cast_optional_params
+        original, arg_params, aux_params, target_dtype, *lists, cast_optional_params
     )
     homes = [param.list_ctx()[0] for param in block.collect_params().values() if param._data]
     ctx = ctx or (homes[0] if homes else Context("cpu"))
@@ -231,11 +232,11 @@ def convert_bucketing_module(
     """`convert_model` for every bucket of a module. The new module must be bound."""
     if not bucketing_mod.params_initialized:
         raise MXNetValueError("the module has no parameters yet: bind and initialize it first")
-    lists: Any = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
-    params = bucketing_mod.get_params()
+    lists = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
+    arguments, states = bucketing_mod.get_params()
 
     def converted(sym: Symbol) -> tuple[Symbol, Params, Params]:
-        return convert_model(sym, *params, target_dtype, *lists, cast_optional_params)
+        return convert_model(sym, arguments, states, target_dtype, *lists, cast_optional_params)
 
     def generate(key: Any) -> Any:
         sym, *names = bucketing_mod._sym_gen(key)

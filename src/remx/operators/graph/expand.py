@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from remx.errors import MXNetError, ShapeError
+from remx.graph.node import Origin, made_for
 from remx.operators.graph.inference import infer_shapes, is_known, lacks_shape
 from remx.operators.graph.node import Entry, OperatorNode, topological_order
 from remx.operators.solver import PartialShape
@@ -33,7 +34,7 @@ def expand(
             results[node] = (values[node],)
             continue
         attributes = node.attributes
-        with node.operator.blame(node.name):
+        with node.operator.blame(node.name), made_for(Origin(node.operator.name, node.name)):
             if shapes and lacks_shape(node):
                 attributes = attributes | _sized(shapes[node][0])
             inputs = [results[source][number] for source, number in node.inputs]

@@ -58,8 +58,7 @@ def per(amount: float, span: Tensor) -> Tensor:
 def rounded(x: Tensor, dtype: DType) -> Tensor:
     """The nearest byte. -128 is left out, so that the range is symmetric."""
     low, high = (-127, 127) if dtype == INT8 else (0, 255)
-    x = P.where(x > low, x, low)  # Unlike `maximum` this leaves no NaN, so the cast needs no check.
-    return P.rint(P.where(x < high, x, high)).astype(dtype)
+    return P.rint(P.minimum(P.maximum(x, low), high)).astype(dtype)
 
 
 def spanning(x: Tensor, limit: Tensor) -> Quantized:
