@@ -39,7 +39,9 @@ class Predictor:
         names, saved = dict.fromkeys(x.name for x in self.variables), _by_name(params)
         self.parameters = {name: saved[name] for name in names if name in saved}
         self.inputs = [name for name in names if name not in saved]
-        self.labels = [name for name in sym.list_inputs() if name not in names]
+        everything = [name for name in dict.fromkeys(sym.list_inputs()) if name not in saved]
+        self.labels = [name for name in everything if name not in names]
+        self.inputs_and_labels = everything
 
     def lacking_weights(self) -> list[str]:
         """The inputs that are used as weights, which points to the wrong parameter file."""

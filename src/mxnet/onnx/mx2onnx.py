@@ -36,7 +36,7 @@ def export_model(
         sym: A symbol, or the path of its file.
         params: A dict of arrays, `[arg_params, aux_params]`, or the path of a parameter file.
         in_shapes: A shape for each input, in the order of `sym.list_inputs()`. The labels of loss
-            layers are not inputs. `input_shape` is its older name.
+            layers may be left out, and are then no inputs. `input_shape` is its older name.
         in_types: One dtype for all inputs, or one for each. `input_type` is its older name.
         verbose: Log which ONNX operators were written.
         dynamic: Let the sizes of inputs vary: by default, all that the graph does not fix.
@@ -47,7 +47,10 @@ def export_model(
     from remx.onnx import exporting
 
     model = Predictor(sym, params)
-    shapes = _for_each_input(model, "in_shapes", in_shapes if input_shape is None else input_shape)
+    shapes = list((in_shapes if input_shape is None else input_shape) or ())
+    if len(shapes) == len(model.inputs_and_labels):
+        model.inputs = model.inputs_and_labels
+    shapes = _for_each_input(model, "in_shapes", shapes)
     dtypes = in_types if input_type is None else input_type
     if not isinstance(dtypes, list | tuple):
         dtypes = [dtypes] * len(shapes)

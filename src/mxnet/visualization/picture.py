@@ -74,7 +74,7 @@ def plot_network(
     # Names are labels only: as identifiers they would merge nodes, and a colon would mean a port.
     ids = {node: f"n{number}" for number, node in enumerate(shown)}
     style = {"shape": "box", "style": "filled", "width": "1.3", "height": "0.6"}
-    picture = graphviz.Digraph(text(title), title and f"{title}.gv", format=save_format)
+    picture = graphviz.Digraph(text(title), filename=f"{title}.gv", format=save_format)
     for node in shown:
         own = {"label": text(*_caption(node)), "tooltip": text(node.name)}
         own |= {"fillcolor": _color(node)} | ({} if node.operator else {"shape": "oval"})

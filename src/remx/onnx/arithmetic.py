@@ -24,7 +24,6 @@ _DIRECT = {
     "softplus": "Softplus", "sin": "Sin", "cos": "Cos", "tan": "Tan", "arcsin": "Asin",
     "arccos": "Acos", "arctan": "Atan", "sinh": "Sinh", "cosh": "Cosh", "tanh": "Tanh",
     "arcsinh": "Asinh", "arccosh": "Acosh", "arctanh": "Atanh", "erf": "Erf", "power": "Pow",
-    "integer_power": "Pow",
 }  # fmt: skip
 _ROUNDINGS = {"floor": "Floor", "ceil": "Ceil", "rint": "Round"}
 _LOGIC = {"bitwise_and": "And", "bitwise_or": "Or", "bitwise_xor": "Xor", "invert": "Not"}
@@ -138,6 +137,12 @@ def _divide(node: Applied, a: Tensor, b: Tensor) -> Tensor:
     # A processor traps on a zero divisor, and on the lowest integer over -1.
     special = P.equal(b, 0) | P.equal(b, -1) if a.dtype.kind == "i" else P.equal(b, 0)
     return P.where(special, a * b, _direct("Div", node, a, P.where(special, 1, b)))
+
+
+@lowers("integer_power")
+def _integer_power(node: Applied, base: Tensor, exponent: Tensor) -> Tensor:
+    vanishes = (exponent < 0) & P.not_equal(abs(base), 1)
+    return P.where(vanishes, 0, _direct("Pow", node, base, abs(exponent)))
 
 
 @lowers("fmod")

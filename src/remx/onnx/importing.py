@@ -79,6 +79,8 @@ class _Importer:
         self._counts: Counter[str] = Counter()
         self._static = _needed_while_tracing(nodes)
         self._read = {x for node in nodes for x in node.inputs} | {x.name for x in graph.output}
+        results = {x.name for x in graph.output}
+        nodes = [n._replace(name=n.outputs[0]) if n.outputs[0] in results else n for n in nodes]
         inputs = [self._input(x.name) for x in reading.inputs_of(model)]
         for name, array in self._constants.items():
             is_small = not array.ndim or (array.size <= _SMALL and not is_float(array.dtype))

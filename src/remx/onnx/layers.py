@@ -13,7 +13,7 @@ import numpy as np
 
 import remx.primitives as P
 from remx.graph import Spec, product
-from remx.graph.dtypes import FLOAT16, FLOAT32
+from remx.graph.dtypes import FLOAT16, FLOAT32, INT64
 from remx.onnx.arrays import window_attributes
 from remx.onnx.calls import F, call
 from remx.operators import Operator, find
@@ -183,6 +183,27 @@ def _up_sampling(spec: Spec, x: Tensor, *others: Tensor, scale: int, **_: Any) -
     scales = P.constant(np.array([1, 1, scale, scale]), FLOAT32)
     placing = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return call("Resize", spec, x, None, scales, mode="nearest", **placing)
+
+
+@_exports("_contrib_ROIAlign")
+def _roi_align(spec: Spec, x: Tensor, rois: Tensor, **given: Any) -> Tensor | None:
+    if given["position_sensitive"] or rois.dtype != x.dtype or rois.ndim != 2 or not rois.size:
+        return None
+    images, starts = rois[:, 0], rois[:, 1:3]
+    boxes = P.concatenate([starts, P.maximum(rois[:, 3:], starts)], 1)
+    pooled = call(
+        "RoiAlign",
+        spec,
+        x,
+        boxes,
+        P.maximum(images.astype(INT64), 0),
+        coordinate_transformation_mode="half_pixel" if given["aligned"] else "output_half_pixel",
+        output_height=given["pooled_size"][0],
+        output_width=given["pooled_size"][1],
+        sampling_ratio=max(given["sample_ratio"], 0),
+        spatial_scale=float(given["spatial_scale"]),
+    )
+    return P.where(P.along(images.astype(INT64) >= 0, 0, 4), pooled, 0)
 
 
 @_exports("RNN")

@@ -22,7 +22,7 @@ from remx.graph.dtypes import DType
 STANDARD = ("", "ai.onnx")
 _OLDEST_OPSET = 7  # Before it, broadcasting followed other rules.
 _FAULTS = (
-    MXNetError, OSError, DecodeError, ValueError, TypeError, KeyError, RuntimeError,
+    MXNetError, OSError, DecodeError, ValueError, TypeError, KeyError, RuntimeError, IndexError,
     onnx.checker.ValidationError, onnx.shape_inference.InferenceError,
     onnx.version_converter.ConvertError,
 )  # fmt: skip

@@ -13,7 +13,7 @@ from onnx import helper
 
 from remx.autodiff.scan import Scan
 from remx.graph import Dim, Size, Spec
-from remx.onnx import arithmetic, arrays, loops  # noqa: F401  They register the lowerings.
+from remx.onnx import arithmetic, arrays, loops, regions  # noqa: F401  They register lowerings.
 from remx.onnx.calls import LOWERINGS, Call, NoEquivalentError, Subgraph
 from remx.operators.graph import OperatorNode
 from remx.primitives import Elementwise, Tensor
@@ -42,6 +42,7 @@ class Writer:
         self._values: ChainMap[Tensor, Any] = ChainMap()
         self._merged: ChainMap[Any, Any] = ChainMap()
         self._constant_names: dict[Any, str] = {}
+        self._folded: dict[Any, tuple[np.ndarray, Sequence[np.ndarray]]] = {}
         self._uses: dict[str, int] = {}
         self._nodes: list[onnx.NodeProto] = []
 
@@ -101,8 +102,7 @@ class Writer:
         if isinstance(primitive, Input):
             return "the random key"  # Its reader has no equivalent, and will say so.
         if _folds(node, operands):
-            with np.errstate(all="ignore"):
-                return np.asarray(primitive.evaluate(*operands), node.dtype).reshape(node.shape)
+            return self._fold(node, operands)
         if isinstance(node.spec, Spec) and not _is_symbolic(node.shape) and node.size == 0:
             return np.zeros(*node.spec)
         key = primitive.name if isinstance(primitive, Elementwise) else type(primitive)
@@ -115,6 +115,15 @@ class Writer:
         if isinstance(lowered, Tensor):
             return self._resolve(lowered)
         return [self._resolve(x) for x in lowered]
+
+    def _fold(self, node: Tensor, operands: Sequence[np.ndarray]) -> np.ndarray:
+        """A weight that many layers transpose alike is stored once."""
+        key = node.primitive, *map(id, operands)
+        if key not in self._folded:
+            with np.errstate(all="ignore"):
+                value = np.asarray(node.primitive.evaluate(*operands), node.dtype)
+            self._folded[key] = value.reshape(node.shape), operands  # Their ids stay taken.
+        return self._folded[key][0]
 
     def _name(self, value: str | np.ndarray) -> str:
         if isinstance(value, str):
