@@ -15,6 +15,7 @@ from remx.operators.solver import UNKNOWN, Shapes, Solver, like_first
 from remx.operators.tensor.classic import reduced
 from remx.primitives import Tensor
 
+_SAMPLED_SHARE = 16
 _MovingMean: TypeAlias = Annotated[Tensor, Mutable, Init('["zero", {}]')]
 _MovingVariance: TypeAlias = Annotated[Tensor, Mutable, Init('["one", {}]')]
 
@@ -22,6 +23,22 @@ _MovingVariance: TypeAlias = Annotated[Tensor, Mutable, Init('["one", {}]')]
 def _moments(x: Tensor, axes: Iterable[int] | None) -> tuple[Tensor, Tensor]:
     mean = P.mean(x, axes, keepdims=True)
     return mean, P.mean((x - mean) ** 2, axes, keepdims=True)
+
+
+def _moments_in_one_pass(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
+    """The deviations, the mean and the variance, from sums around the mean of a sample.
+
+    That mean is at most `sqrt(_SAMPLED_SHARE)` standard deviations off, so little cancels.
+    """
+    sample = x
+    if axes:
+        count = (x.shape[min(axes)] + _SAMPLED_SHARE - 1) // _SAMPLED_SHARE
+        sample = x[(*[slice(None)] * min(axes), slice(count))]
+    pivot = P.stop_gradient(P.mean(sample, axes, keepdims=True))
+    shifted = x - pivot
+    drift = P.mean(shifted, axes, keepdims=True)
+    variance = P.mean(shifted * shifted, axes, keepdims=True) - drift * drift
+    return shifted - drift, pivot + drift, P.where(variance < 0, 0, variance)
 
 
 def _vectors(x: Tensor, axis: int, *vectors: Tensor) -> list[Tensor]:
@@ -34,12 +51,13 @@ def _normalize(
     """Standardize over `axes`, then scale and shift along `axis`. Also give mean and variance."""
     x, axes = P.widen(data), P.normalize_axes(axes, data.ndim)
     gamma, beta = _vectors(x, axis, gamma, beta)
-    mean, variance = _moments(x, axes)
-    scale, count = 1 / P.sqrt(variance + eps), product(x.shape[each] for each in axes)
     factors_out = axis % x.ndim not in axes  # Then gamma is one number for each mean.
-    deviation = x - mean
-    if factors_out:  # Such means are long sums. The variance's pass finds what rounding lost.
-        deviation = deviation - P.mean(deviation, axes, keepdims=True)
+    if factors_out:
+        deviation, mean, variance = _moments_in_one_pass(x, axes)
+    else:
+        mean, variance = _moments(x, axes)
+        deviation = x - mean
+    scale, count = 1 / P.sqrt(variance + eps), product(x.shape[each] for each in axes)
     standard = deviation * scale
 
     def gradient(grad: Tensor, _: Tensor) -> list[Tensor]:
