@@ -72,6 +72,7 @@ def test_narrow_products(left, right, instructions):
     sizes = [(13, 64, 70), (9, 3301, 19), (10, 7, 21), (3, 1, 3), (1, 6, 9)]
     calls = [[_operand(left, 2, m, k), _operand(right, 2, n, k)] for m, k, n in sizes]
     assert_tiers_agree(body, *calls, stable=[1])
+    assert_tiers_agree(body, calls[-1], stable=[1])
 
 
 @pytest.mark.parametrize("left, right", PAIRS)
@@ -90,6 +91,17 @@ def test_the_extreme_bytes_do_not_saturate(instructions):
     with tier("compile"):
         (result,) = run(Function(lambda a, b: [_wide(a) @ _wide(b)]), [a, b])
     assert (result == -255 * 128 * 64).all()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32"])
+def test_clamped_floats_convert_exactly(dtype):
+    values = np.array([np.nan, -np.inf, -3e9, -1.5, 0.5, 99.7, 3e9, np.inf] * 5, "float32")
+
+    def body(x):
+        clamped = [P.maximum(x, 0), P.minimum(x, 9), P.minimum(P.maximum(x, -127), 127)]
+        return [P.rint(y).astype(dtype) for y in clamped]
+
+    assert_tiers_agree(body, [values])
 
 
 def test_a_quantized_layer_is_one_kernel(capsys):

@@ -289,6 +289,10 @@ class Builder:
         name += f".{mangled(zeros)}.{mangled(pointers)}"
         return self.call(name, zeros, pointers, constant("i32", 1), mask, zeros)
 
+    def keep_order(self) -> None:
+        """Stop LLVM from moving later loads above this place. It costs no instruction."""
+        self.lines.append('call void asm sideeffect "", "~{memory}"()')
+
     def prefetch(self, pointer: Value) -> None:
         """Start bringing a line into the second-level cache. No address can make this fault."""
         self.call("llvm.prefetch.p0", None, pointer, *(constant("i32", n) for n in (0, 2, 1)))

@@ -17,6 +17,7 @@ from remx.graph.dtypes import (
     UINT32,
     DType,
     is_float,
+    is_narrow_float,
     working_dtype,
 )
 from remx.kernel import expr
@@ -244,8 +245,15 @@ def contract(node: Tensor, fixed: list[bool], target: Target) -> Tensor:
     contraction = node.primitive
     assert isinstance(contraction, Contract)
     (a, b), batch, depth = node.inputs, contraction.batch, contraction.depth
+    narrow, kept = as_bytes(a, b), a.shape[: a.ndim - depth]
+    if fixed[1] and (narrow or is_narrow_float(a.dtype)) and product(kept[batch:]) == 1:
+        # The loop generator would keep a widened copy of the weight, and reading it is the cost.
+        a, b = narrow or (a, b)
+        twice = P.broadcast_to(P.expand_dims(a, batch), (*kept[:batch], 2, *a.shape[batch:]))
+        return P.slice_axis(multiply(twice, b, batch, depth, target), batch, 0, 1).reshape(
+            node.shape
+        )
     if not is_float(a.dtype):
-        narrow = as_bytes(a, b)
         return multiply(*narrow, batch, depth, target) if narrow else summed(a, b, batch, depth)
     row_axes, column_axes = a.ndim - batch - depth, b.ndim - batch - depth
     rows, columns = product(node.shape[batch : batch + row_axes]), product(b.shape[batch + depth :])

@@ -260,6 +260,7 @@ class _Generator:
                 builder.prefetch(builder.offset(fetched, element, builder.add(wanted, at)))
             for n in range(_UNROLL):
                 step(builder.add(number, n))
+                builder.keep_order()  # Or the loads of all the steps come first, and spill.
         with builder.loop(whole, steps) as number:
             step(number)
         return sums

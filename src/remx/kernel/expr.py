@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from remx.graph import Dim, Shape, Size
-from remx.graph.dtypes import BOOL, INT32, INT64, DType, extremes, is_float
+from remx.graph.dtypes import BOOL, FLOAT32, INT32, INT64, DType, extremes, is_float
 from remx.kernel.index import Index
 
 
@@ -203,6 +203,15 @@ def convert(value: Expr, dtype: DType) -> Expr:
     wide = dtype if dtype.itemsize >= 4 else INT32
     low, high = extremes(wide)
     least, most = _bounds(value)
+    if (
+        value.op == "rint"
+        and value.dtype == FLOAT32
+        and dtype.itemsize < 4
+        and max(-least, most) < 2**22
+    ):
+        # Adding this rounds, and leaves the whole number in the low bits.
+        bits = (value.args[0] + 1.5 * 2**23).bits_as(INT32)
+        return select(value.args[0].is_nan(), 0, bits).cast(dtype)
     if low <= least and most < high:
         return select(value.is_nan(), 0, value).cast(wide).cast(dtype)
     inside = select(value.is_nan(), 0, maximum(value, float(low))).cast(wide)

@@ -229,7 +229,8 @@ def dequantize(
     if require("data", data, INT8, UINT8, INT32).dtype != UINT8:
         return real(data, min_range, max_range)
     low = number(min_range)
-    return data.astype(FLOAT32) * ((number(max_range) - low) / 255) + low
+    step = (number(max_range) - low) / 255
+    return P.multiply_add(data.astype(FLOAT32), step, low)
 
 
 @dequantize.dtypes
