@@ -89,3 +89,7 @@ def test_another_mxnet_written_over_ours_is_reported(tmp_path):
     (tmp_path / "mxnet/__init__.py").write_text("from . import libinfo")
     run = subprocess.run([sys.executable, "-c", "import mxnet"], cwd=tmp_path, capture_output=True)
     assert b"pip uninstall mxnet" in run.stderr
+
+
+def test_functions_are_found_in_the_modules_where_mxnet_defines_them():
+    assert mx.ndarray.ndarray.array is mx.nd.array and mx.symbol.symbol.zeros is mx.sym.zeros

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 
 def on_demand(package: str, *names: str) -> Callable[[str], ModuleType]:
@@ -16,3 +17,15 @@ def on_demand(package: str, *names: str) -> Callable[[str], ModuleType]:
         return import_module(f"{package}.{name}")
 
     return load
+
+
+def from_package(module: str) -> Callable[[str], Any]:
+    """A `__getattr__` for a module in which MXNet defines functions that its package offers."""
+
+    def find(name: str) -> Any:
+        function = vars(import_module(module.rpartition(".")[0])).get(name)
+        if not callable(function):
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return function
+
+    return find

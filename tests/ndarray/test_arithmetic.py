@@ -115,3 +115,13 @@ def test_exp_of_a_small_array_is_correctly_rounded(monkeypatch):
     monkeypatch.setenv("REMX_TIER", "interpret")
     x = np.linspace(-8, 8, 257, dtype="float32")
     assert nd.exp(nd.array(x)).asnumpy().tolist() == np.exp(x, dtype="f8").astype("f4").tolist()
+
+
+def test_integers_next_to_two_to_the_53_are_told_apart():
+    x = nd.array([2**53, 2**53 + 1], dtype="int64")
+    assert (x > 2**53).asnumpy().tolist() == [0, 1]
+
+
+def test_a_float16_add_n_survives_partial_sums_that_overflow():
+    terms = [nd.array([value], dtype="float16") for value in (4e4, 4e4, -4e4)]
+    assert nd.add_n(*terms).asscalar() == 4e4

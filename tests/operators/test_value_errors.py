@@ -18,6 +18,15 @@ REFUSED = {
     "square": lambda: nd.linalg.syevd(nd.ones((2, 3))),
     "h must be": lambda: nd.contrib.count_sketch(*[nd.ones((1, 2))] * 3, out_dim=1),
     "labels for data": lambda: nd.SoftmaxOutput(nd.ones((2, 3)), nd.ones(3)),
+    "the data's float16": lambda: nd.argmax((nd.arange(3002) == 3001).astype("float16"), 0),
+    "beyond the data": lambda: nd.RNN(
+        *(nd.ones(shape) for shape in [(2, 1, 1), 4, (1, 1, 1)]),
+        sequence_length=nd.array([3]),
+        use_sequence_length=True,
+        state_size=1,
+        num_layers=1,
+        mode="rnn_tanh",
+    ),
     "does not fit": lambda: nd.image.crop(nd.ones((2, 2, 3)), 1, 0, 2, 2),
 }
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mxnet._on_demand import from_package
 from mxnet._wrappers import Wrappers
 from mxnet.context import DEFAULT, Context
 from mxnet.ndarray.arithmetic import Arithmetic
@@ -87,3 +88,6 @@ def waitall() -> None:
 
 call_operator = caller(NDArray)
 wrappers = Wrappers(NDArray, call_operator, broadcasting=True)
+
+
+__getattr__ = from_package(__name__)

@@ -14,6 +14,7 @@ import numpy as np
 
 from mxnet._backends import check_backend
 from mxnet._fluent import FLUENT_METHODS
+from mxnet._on_demand import from_package
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError, NotImplementedForSymbol
 from mxnet.context import Context, usable
@@ -441,3 +442,6 @@ def load_json(json_str: str) -> Symbol:
     if not isinstance(json_str, str):
         raise MXNetTypeError(f"json_str must be a string, not {type(json_str)}")
     return Symbol(from_json(json_str))
+
+
+__getattr__ = from_package(__name__)

@@ -43,6 +43,12 @@ def extremes(dtype: DType) -> tuple[Any, Any]:
     return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
 
 
+def largest_position(dtype: DType) -> int:
+    """Up to where the dtype holds every whole number."""
+    digits = {"e": 11, "f": 24, "d": 53}.get(dtype.char, 8)
+    return 2**digits if is_float(dtype) else min(int(extremes(dtype)[1]), 2**62)
+
+
 def convert(values: Any, dtype: DType) -> Any:
     """Cast an array. Floats go to integers by saturating at 32 bits or more, NaN as zero."""
     if dtype.kind not in "iu" or not is_float(values.dtype):

@@ -20,7 +20,7 @@ from remx.runtime.caches import remember
 
 _MOST_FUNCTIONS = 4096
 _MOST_PLANNED = 128  # For one operator. A function with a plan may take half a megabyte.
-_EXACT = 2**53  # A larger integer does not survive the trip as a float64.
+_EXACT = 2**53  # From here on, a float64 stands for several integers.
 _functions: dict[tuple[Any, ...], Function] = {}
 _newest: dict[Operator, deque[tuple[Any, ...]]] = {}
 _run_time_names: dict[Operator, frozenset[str]] = {}
@@ -52,7 +52,7 @@ def invoke(
     for name, value in given.items():
         kind_of_value = type(value)
         if name in run_time and (
-            isinstance(value, float) or (kind_of_value is int and -_EXACT <= value <= _EXACT)
+            isinstance(value, float) or (kind_of_value is int and -_EXACT < value < _EXACT)
         ):
             key.append(name)
             names.append(name)

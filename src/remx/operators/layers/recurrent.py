@@ -7,11 +7,12 @@ import remx.primitives as P
 from remx.autodiff.scan import scan
 from remx.errors import MXNetTypeError, MXNetValueError, ShapeError
 from remx.graph import Dim, Shape, product
-from remx.graph.dtypes import INT64, is_float
+from remx.graph.dtypes import is_float
 from remx.operators.attributes import AtLeast, AtMost, Count
 from remx.operators.registry import operator
 from remx.operators.schema import Attributes, If, OwnDType, When
 from remx.operators.solver import UNKNOWN, Shapes, Solver
+from remx.operators.tensor.sequences import checked_lengths
 from remx.primitives import Tensor
 
 GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
@@ -163,7 +164,7 @@ def rnn(
 
     x, valid = P.widen(data), None
     if sequence_length is not None:
-        valid = P.positions(x.shape, 0) < P.along(sequence_length.astype(INT64), 1, 3)
+        valid = P.positions(x.shape, 0) < checked_lengths(sequence_length, x, 0, 0)
         x = P.where(valid, x, 0)  # Padding may hold NaN, which must not reach a gradient.
     finals = []
     for layer in range(num_layers):

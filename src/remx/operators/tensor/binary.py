@@ -204,7 +204,8 @@ power_scalar.dtypes(_scalar_dtypes)
 @operator(*with_sparse("add_n", "ElementWiseSum"), counted_by="num_args", constraints=same_shape)
 def add_n(*args: Tensor, num_args: Count) -> Tensor:
     """Add any number of arrays of one shape."""
-    return reduce(P.add, args)
+    wide = [P.widen(x) if is_float(x.dtype) else x for x in args]
+    return reduce(P.add, wide).astype(args[0].dtype)
 
 
 @operator(*with_sparse("where"))

@@ -7,7 +7,7 @@ import numpy as np
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
 from remx.graph import Dim
-from remx.graph.dtypes import FLOAT32, FLOAT64, INT64, DType, extremes, is_float
+from remx.graph.dtypes import FLOAT32, FLOAT64, INT64, DType, is_float, largest_position
 from remx.operators.attributes import Count
 from remx.operators.registry import operator
 from remx.operators.schema import Attributes, When
@@ -27,8 +27,7 @@ def _along(data: Tensor, axis: int | None) -> tuple[Tensor, int]:
 
 
 def _as_positions(order: Tensor, extent: Dim, dtype: DType) -> Tensor:
-    digits = {"e": 11, "f": 24, "d": 53}.get(dtype.char, 8)
-    if extent - 1 > (2**digits if is_float(dtype) else min(extremes(dtype)[1], 2**62)):
+    if extent - 1 > largest_position(dtype):
         raise MXNetValueError(f"{dtype} cannot tell {extent} positions apart; pass a wider `dtype`")
     return order.astype(dtype)
 

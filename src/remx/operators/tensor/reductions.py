@@ -8,7 +8,7 @@ import numpy as np
 
 import remx.primitives as P
 from remx.errors import ShapeError
-from remx.graph.dtypes import FLOAT32, FLOAT64, INT64, is_float
+from remx.graph.dtypes import FLOAT32, FLOAT64, INT64, is_float, largest_position
 from remx.operators.attributes import Count, Ints
 from remx.operators.registry import operator
 from remx.operators.schema import Indices, OwnDType
@@ -107,9 +107,19 @@ def _(inputs: DTypes, outputs: DTypes, *, out_dtype: np.dtype | None) -> None:
         outputs[0] = out_dtype
 
 
+def _in_dtype_of(data: Tensor, positions: Tensor, axis: int | None) -> Tensor:
+    """MXNet gives positions the dtype of the data. One that this would change is an error."""
+    length = data.size if axis is None or not data.ndim else data.shape[axis]
+    stored = positions.astype(data.dtype)
+    if length - 1 <= largest_position(data.dtype):
+        return stored
+    problem = f"a position does not fit the data's {data.dtype}; cast the data to a wider dtype"
+    return P.require(stored, P.equal(stored.astype(INT64), positions), problem)
+
+
 def _position(name: str, function: Callable[..., Tensor], which: str) -> None:
     def body(data: Tensor, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        return reduced(function(data, axis, keepdims).astype(data.dtype))
+        return reduced(_in_dtype_of(data, function(data, axis, keepdims), axis))
 
     doc = f"Give the position of the first {which} element, or NaN, in the dtype of `data`."
     operator(name, constraints=_reduces, doc=doc)(body)
@@ -122,7 +132,7 @@ _position("argmin", P.argmin, "least")
 @operator("argmax_channel")
 def argmax_channel(data: Tensor) -> Tensor:
     """Give the position of the greatest element along axis 1."""
-    return P.argmax(data, 1).astype(data.dtype)
+    return _in_dtype_of(data, P.argmax(data, 1), 1)
 
 
 @operator("cumsum")

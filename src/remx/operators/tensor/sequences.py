@@ -28,7 +28,7 @@ def _keeps_shape(solver: Solver, shapes: Shapes, *, axis: int) -> None:
     _one_length_each(solver, shapes, axis)
 
 
-def _checked(lengths: Tensor, data: Tensor, axis: int, least: int) -> Tensor:
+def checked_lengths(lengths: Tensor, data: Tensor, axis: int, least: int) -> Tensor:
     whole = P.along(lengths.astype(INT64), 1 - axis, data.ndim)
     fits = (whole >= least) & (whole <= data.shape[axis])
     return P.require(whole, fits, f"a sequence length is below {least} or beyond the data")
@@ -61,7 +61,7 @@ def sequence_last(
     """Give the last step of each sequence."""
     if sequence_length is None:
         return data[:, -1] if axis else data[-1]
-    last = _checked(sequence_length, data, axis, 1) - 1
+    last = checked_lengths(sequence_length, data, axis, 1) - 1
     return P.drop_axes(pick_along(data, last, axis), [axis])
 
 
@@ -88,5 +88,5 @@ def sequence_reverse(
     """Reverse each sequence, and leave the padding after it in place."""
     if sequence_length is None:
         return P.flip(data, [axis])
-    lengths, steps = _checked(sequence_length, data, axis, 0), P.positions(data.shape, axis)
+    lengths, steps = checked_lengths(sequence_length, data, axis, 0), P.positions(data.shape, axis)
     return _permuted(data, P.where(steps < lengths, lengths - 1 - steps, steps), axis)
