@@ -30,8 +30,12 @@ def fuzz(name, seconds, corpus, findings):
     def try_one(content):
         try:
             target(content)
-        except mx.MXNetError as error:
-            if isinstance(error.__cause__ or error, MemoryError):
+        except Exception as error:
+            is_refusal = isinstance(error, mx.MXNetError)
+            if not is_refusal or isinstance(error.__cause__ or error, MemoryError):
+                (findings / f"{name}-error").write_bytes(
+                    content
+                )  # libFuzzer saves the other kinds.
                 raise
 
     warnings.simplefilter("ignore")

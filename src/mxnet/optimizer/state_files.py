@@ -58,7 +58,8 @@ def _scalar(dtype: _NumericDType, data: str | bytes) -> Any:
 class _NumericArray(np.ndarray):
     def __setstate__(self, state: Any) -> None:
         version, shape, dtype, fortran, data = state
-        super().__setstate__((version, shape, dtype.dtype, fortran, _as_bytes(data)))
+        values = np.frombuffer(_as_bytes(data), dtype.dtype).reshape(shape)  # Checks the shape.
+        super().__setstate__((version, values.shape, dtype.dtype, fortran, _as_bytes(data)))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return np.asarray(self).__reduce_ex__(protocol)
