@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import remx.primitives as P
+from remx.autodiff.summing import total_of
 from remx.graph import Kind, topological_order
 from remx.graph.dtypes import BOOL
 from remx.graph.node import Origin, made_for
@@ -26,16 +27,19 @@ def gradients(
         ):
             varying.add(node)
 
+    terms: dict[Tensor, list[Tensor]] = {}
     totals: dict[Tensor, Any] = {}
 
     def accumulate(node: Tensor, grad: Tensor | None) -> None:
         if grad is not None and node in varying:
-            grad = _fitted(grad, node)
-            totals[node] = totals[node] + grad if node in totals else grad
+            terms.setdefault(node, []).append(_fitted(grad, node))
 
     for output, head in zip(outputs, heads, strict=True):
         accumulate(output, head)
     for node in reversed(order):
+        if node in terms:
+            with made_for(terms[node][-1].origin):
+                totals[node] = total_of(terms.pop(node))
         if node not in totals or varying.isdisjoint(node.inputs):
             continue
         if isinstance(node.primitive, Item):

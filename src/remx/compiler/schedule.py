@@ -43,8 +43,13 @@ class Schedule:
     origins: dict[Buffer, dict[Origin, None]]  # The user's operators whose work fills a buffer.
 
 
-def schedule(program: Program, target_rules: Callable[[Stability], Rules]) -> Schedule:
-    """`target_rules` rewrites contractions into what the back end has kernels for."""
+def schedule(
+    program: Program, target_rules: Callable[[Stability], Rules], memory_cost: int
+) -> Schedule:
+    """`target_rules` rewrites contractions into what the back end has kernels for.
+
+    `memory_cost` is how many instructions take as long as storing an element and loading it.
+    """
     fuse = switch("MXNET_USE_FUSION", True)
     given, count = [*program.inputs, *program.heads], len(program.outputs)
     symbolic = any(type(size) is Size for x in given for size in x.shape)
@@ -79,7 +84,7 @@ def schedule(program: Program, target_rules: Callable[[Stability], Rules]) -> Sc
         return node not in delivered and is_prepared(node)
 
     order = topological_order(roots)
-    storing = Storing(order, layouts, is_kept, fuse)
+    storing = Storing(order, layouts, is_kept, fuse, memory_cost)
     tables, parts = {}, dict(_parts(order, layouts))
 
     def view(node: Tensor) -> View:

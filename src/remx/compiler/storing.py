@@ -13,7 +13,6 @@ from remx.primitives.movement import Overlay
 from remx.primitives.reductions import Reduce
 
 # Costs count machine instructions for one element.
-_CHEAPER_THAN_MEMORY = 28
 _MOST_INLINED = 96  # Also bounds the depth of the lowering's recursion.
 _MOST_UNROLLED = 300
 _MOST_OPERANDS = 2  # Computing a value again from more arrays than this saves no traffic.
@@ -33,7 +32,9 @@ class Storing:
         layouts: Layouts,
         is_prepared: Callable[[Tensor], bool],
         fuse: bool,
+        memory_cost: int,
     ) -> None:
+        """`memory_cost` is that of writing an element to memory and reading it back."""
         self.stored: set[Tensor] = set()
         self.unrolled: set[Tensor] = set()
         self.cost: dict[Tensor, int] = {}
@@ -42,12 +43,14 @@ class Storing:
         self.elements = elements = {node: _elements(node) for node in order}
 
         uses = Counter[Tensor]()
-        reread, flows, kept = set(), set(), set(layouts.required)
+        reread, flows, summed, kept = set(), set(), set(), set(layouts.required)
         for node in order:
             if node.primitive.kind is not Kind.VIEW:
                 for x in dict.fromkeys(node.inputs):
                     base = layouts[x].base
                     uses[base] += 1
+                    if isinstance(node.primitive, Reduce) and 0 not in node.primitive.axes:
+                        summed.add(base)  # Its rows are likely to stay in the cache.
                     if (
                         type(node.primitive) in (Elementwise, Cast, Where)
                         and elements[node] == elements[base]
@@ -86,11 +89,12 @@ class Storing:
                 kept.add(node)
             self.cost[node] = cost
             large = sum([2 * elements[x] >= elements[node] > 1 for x in self.reads[node]])
+            affordable = memory_cost // 2 if node in summed else memory_cost
             if (
                 node in kept
                 or cost > _MOST_INLINED
                 or (node in reread and cost > 1 and self.reads[node])
-                or (uses[node] > 1 and (cost > _CHEAPER_THAN_MEMORY or large > _MOST_OPERANDS))
+                or (uses[node] > 1 and (cost > affordable or large > _MOST_OPERANDS))
                 or (not fuse and node.inputs)
             ):
                 self.stored.add(node)

@@ -202,6 +202,8 @@ class Emitter:
         if op == "masked":
             pointer = builder.offset(pointer, element, args[3])
             if guard and width > 1:
+                # Masked lanes on a page that is not mapped cost hundreds of cycles.
+                pointer = builder.select(self._any(guard), pointer, start)
                 return builder.masked_load(pointer, element, guard)
         if guard:
             pointer, start, guard = (
@@ -231,8 +233,7 @@ class Emitter:
             return self._call(detail, values)
         if op == "rarely":
             rare, result = values[0], builder.variable(values[1])
-            lanes = builder.emit(f"i{rare.width}", 1, f"bitcast {rare} to i{rare.width}")
-            with builder.when(builder.compare("ne", lanes, 0)):
+            with builder.when(self._any(rare)):
                 result.value = builder.select(rare, self._call(detail, values[2:]), values[1])
             return result.value
         if op in _INTRINSICS:
@@ -246,6 +247,10 @@ class Emitter:
         return builder.binary(
             _OPERATIONS[op][_FAMILY[dtype[0]]] if op in _OPERATIONS else op, *values
         )
+
+    def _any(self, flags: Value) -> Value:
+        bits = self._builder.emit(f"i{flags.width}", 1, f"bitcast {flags} to i{flags.width}")
+        return self._builder.compare("ne", bits, 0)
 
     def _call(self, name: str, values: list[Value]) -> Value:
         builder, width = self._builder, values[0].width

@@ -44,6 +44,7 @@ class Loops(NamedTuple):
     writes: tuple[Write, ...]
     chunked: tuple[int, int] | None  # The loop, and the instruction that gives a chunk's length.
     turned: tuple[int, ...]  # Loads that are contiguous along the loop outside the vector loop.
+    sliding: bool  # That loop runs inside the vector loop instead, with weights held in registers.
 
     def generate(self, builder: Builder, name: str) -> None:
         with builder.function(name, *KERNEL_PARAMETERS) as (arguments, arrays, task, _):
@@ -90,25 +91,37 @@ class _Generator:
         across_lanes = recipe.vector == recipe.parallel - 1
         with ExitStack() as stack:
             for number, (start, stop) in enumerate(
-                ranges[: len(ranges) - across_lanes - bool(recipe.turned)]
+                ranges[: len(ranges) - across_lanes - bool(recipe.turned or recipe.sliding)]
             ):
                 self._enter(stack, number, start, stop)
             if recipe.turned:
                 self._transposing(*ranges[-2:])
-            elif not across_lanes:
-                self._element()
-            elif not self.versioned:
-                self._across_lanes(*ranges[-1])
+            elif recipe.sliding:
+                self._across_lanes(*ranges[-1], lambda: self._slide(*ranges[-2]))
+            elif across_lanes:
+                self._by_version(lambda: self._across_lanes(*ranges[-1], self._element))
             else:
-                with self.emit.scope(dict.fromkeys(self.versioned)):
-                    conditions = [self.emit(number) for number in self.versioned]
-                interior = reduce(lambda a, b: builder.binary("and", a, b), conditions)
-                for known in (TRUE, None):
-                    with (
-                        builder.when(interior, known is TRUE),
-                        self.emit.scope(dict.fromkeys(self.versioned, known)),
-                    ):
-                        self._across_lanes(*ranges[-1])
+                self._element()
+
+    def _slide(self, start: Value, stop: Value) -> None:
+        with ExitStack() as stack:
+            self._enter(stack, self.recipe.parallel - 2, start, stop)
+            self._by_version(self._element)
+
+    def _by_version(self, body: Callable[[], None]) -> None:
+        if not self.versioned:
+            body()
+            return
+        builder = self.builder
+        with self.emit.scope(dict.fromkeys(self.versioned)):
+            conditions = [self.emit(number) for number in self.versioned]
+        interior = reduce(lambda a, b: builder.binary("and", a, b), conditions)
+        for known in (TRUE, None):
+            with (
+                builder.when(interior, known is TRUE),
+                self.emit.scope(dict.fromkeys(self.versioned, known)),
+            ):
+                body()
 
     def _enter(self, stack: ExitStack, number: int, start: Value | int, stop: Value) -> None:
         self.counters[number] = stack.enter_context(self.builder.loop(start, stop, entered=True))
@@ -120,18 +133,18 @@ class _Generator:
         with self.emit.scope({("counter", self.recipe.vector): counter}, width):
             body()
 
-    def _across_lanes(self, start: Value, stop: Value) -> None:
+    def _across_lanes(self, start: Value, stop: Value, body: Callable[[], None]) -> None:
         builder, width = self.builder, self.recipe.width
         if self.recipe.exact:
             whole = builder.sub(stop, builder.binary("and", builder.sub(stop, start), width - 1))
             with builder.loop(start, whole, width) as counter:
-                self._at(counter, width, self._element)
+                self._at(counter, width, body)
             with builder.loop(whole, stop) as counter:
-                self._at(counter, 1, self._element)
+                self._at(counter, 1, body)
             return
         last = builder.sub(self.extents[self.recipe.parallel - 1], width)
         with builder.loop(start, stop, width, entered=True) as counter:
-            self._at(builder.least(counter, last), width, self._element)
+            self._at(builder.least(counter, last), width, body)
 
     def _transposing(self, rows: tuple[Value, Value], columns: tuple[Value, Value]) -> None:
         """Four rows at a time, with the loads that run down the rows transposed in registers."""

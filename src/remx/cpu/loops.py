@@ -20,6 +20,8 @@ _CHUNK_ELEMENTS = 1 << 15  # A long reduction is cut by its size alone, never by
 _LEAST_CHUNK = 32
 _TRANSPOSED_BLOCK = 16
 _LONGEST_TURNED = 24
+_WORTH_HOLDING = 9
+_SPARE_REGISTERS = 8
 
 
 def loop_launches(kernel: Kernel, target: Target) -> Iterator[Launch]:
@@ -79,6 +81,9 @@ def _launch(
     chunk = chunked and (chunked[0], listing.parameter(chunked[1]))
     width = 1 if vector is None else _width(kernel, listing, vector.extent, transposed, target)
     turned = _turned_loads(expressions, listing, parallel) if transposed and width >= 4 else ()
+    held = 0 if reduced or transposed else _invariant_loads(loads, parallel)
+    while held and width > target.lanes(FLOAT32) and 2 * held > target.registers - _SPARE_REGISTERS:
+        width //= 2
     exact = len(axes) == 1 and not reduced
     recipe = Loops(
         tuple(listing.instructions),
@@ -93,6 +98,7 @@ def _launch(
         writes,
         chunk,
         turned,
+        held > 0,
     )
     cycles = sum(_cycles(instruction, target) for instruction in recipe.instructions) + 0.2
 
@@ -145,6 +151,17 @@ def _accumulator(listing: Listing, number: int, total: Total) -> Accumulator:
     combination = total.combine(*(Expr("operand", dtype, detail=2 * number + n) for n in (0, 1)))
     listing.extend(ordered([identity, combination]))
     return Accumulator(listing[total.value], listing[identity], listing[combination])
+
+
+def _invariant_loads(loads: Sequence[tuple[Buffer, Index]], parallel: list[Axis]) -> int:
+    """How many vectors stay the same along the loop outside the vector loop, if they are many."""
+    if len(parallel) < 2:
+        return 0
+    outer, vector = (axis.loop for axis in parallel[-2:])
+    count = sum(
+        same(index.strides.get(vector, 0), 1) and outer not in index.strides for _, index in loads
+    )
+    return count if count >= _WORTH_HOLDING and 2 * count >= len(loads) - 2 else 0
 
 
 def _order_for_transposing(parallel: list[Axis], loads: Sequence[tuple[Buffer, Index]]) -> bool:

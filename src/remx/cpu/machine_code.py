@@ -63,7 +63,13 @@ def object_code(recipe: Recipe, target: Target) -> bytes:
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        return machine.emit_object(module)
+        # Strength reduction takes half of the time to compile, and makes tiles spill registers.
+        # The option is the process's, so it is put back for LLVM's other users.
+        llvm.set_option("remx", "-disable-lsr=true")
+        try:
+            return machine.emit_object(module)
+        finally:
+            llvm.set_option("remx", "-disable-lsr=false")
 
 
 @cache

@@ -20,11 +20,12 @@ from remx.cpu.tiles import tile_launch
 from remx.graph import Program
 from remx.kernel.kernels import Evaluation, Kernel
 
+_MEMORY_COST = 28
 Step: TypeAlias = Launch | Banded | Evaluation | Repeat
 
 
 def lower(program: Program, target: Target) -> tuple[Schedule, list[list[Step]]]:
-    planned = schedule(program, lambda stability: target_rules(target, stability))
+    planned = schedule(program, lambda stability: target_rules(target, stability), _MEMORY_COST)
 
     def lowered(step: Kernel | Evaluation) -> Iterable[Step]:
         if isinstance(step, Kernel):

@@ -16,6 +16,7 @@ from remx.kernel.index import ZERO, Index, Loop
 from remx.kernel.kernels import Buffer, Evaluation, Kernel, Store, View
 
 ALIGNMENT = 16
+_MEMORY_COST = 80
 
 
 class LibraryCall(NamedTuple):
@@ -33,7 +34,7 @@ class LibraryCall(NamedTuple):
 
 
 def lower(program: Program, aligned: bool = True) -> tuple[Schedule, list[list[Any]]]:
-    planned = schedule(program, lambda _: target_rules(aligned))
+    planned = schedule(program, lambda _: target_rules(aligned), _MEMORY_COST)
 
     def lowered(step: Kernel | Evaluation) -> Iterable[Any]:
         if isinstance(step, Kernel):

@@ -117,7 +117,9 @@ def tanh(x: Expr) -> Expr:
 
 
 def sigmoid(x: Expr) -> Expr:
-    return 1 / (exp(-x) + 1)
+    """`exp(-x)` need not be subnormal here, and may overflow a little early: one factor will do."""
+    n, e = _reduce_exponent(minimum(maximum(-x, -50), math.log(2) * np.finfo(x.dtype).maxexp))
+    return 1 / fma(e + 1, _power_of_two(n, x.dtype), 1)
 
 
 def log(x: Expr) -> Expr:

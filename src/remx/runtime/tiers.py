@@ -21,7 +21,6 @@ _TRACING_A_NODE = 40_000
 _NATIVE_CALL = 5_000  # What is interpreted faster than this gains nothing from compiling.
 _SUBSTANTIAL = 250_000  # This much work compiles at its first call.
 _COMPILING = 20_000_000  # Less work compiles once it has cost this much in all.
-_SMALL_GRAPH = 24  # Tracing so few nodes again is no reason to compile.
 _MOST_PLANS = 16
 _WORTH_DEFERRING = 1 << 16  # Elements.
 
@@ -111,8 +110,7 @@ class Family:
         calls, work = traced.program.cost()
         # On a GPU, NumPy's place would be CuPy's, which compiles more kernels than a plan does.
         tier = forced_tier() or ("compile" if self._gpu else None)
-        if calls > _SMALL_GRAPH:
-            self._spent += calls * _TRACING_A_NODE * any(self._varied)
+        self._spent += calls * _TRACING_A_NODE * any(self._varied)
         wanted = tier == "compile" or work >= _SUBSTANTIAL or self._spent >= _COMPILING
         if wanted and tier != "interpret" and (variant := self.compile(specs, traced)):
             return variant
