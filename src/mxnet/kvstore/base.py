@@ -113,8 +113,9 @@ class TestStore(KVStoreBase):
 def create(name: str = "local") -> Any:
     """Make a store by its name, or by that of a class given to `KVStoreBase.register`.
 
-    'local' and 'device' serve one process. 'dist_sync', 'dist_device_sync', 'dist_async' and
-    'horovod' span the workers that `remx launch`, `mpiexec` or `srun` has started.
+    'local', 'device' and 'nccl' serve one process, and all sum on the device of the stored value.
+    'dist_sync', 'dist_device_sync', 'dist_async' and 'horovod' span the workers that `remx launch`,
+    `mpiexec` or `srun` has started.
     """
     from mxnet.kvstore.kvstore import KVStore
 
@@ -125,11 +126,19 @@ def create(name: str = "local") -> Any:
         return KVStoreBase.kv_registry[name]()
     if name in _SYNCHRONOUS or name in _ASYNCHRONOUS or name == "horovod":
         return _spanning_workers(name)
-    if name in ("nccl", "byteps"):
+    if name == "byteps":
         raise MXNetError(f"the {name!r} kvstore is not supported; use 'device' or 'dist_sync'")
-    if not name.startswith(("local", "device")):
+    if not name.startswith(("local", "device", "nccl")):
         known = ", ".join(
-            ["local", "device", *_SYNCHRONOUS, *_ASYNCHRONOUS, "horovod", *KVStoreBase.kv_registry]
+            [
+                "local",
+                "device",
+                "nccl",
+                *_SYNCHRONOUS,
+                *_ASYNCHRONOUS,
+                "horovod",
+                *KVStoreBase.kv_registry,
+            ]
         )
         raise MXNetValueError(f"there is no kvstore named {name!r}; there are: {known}")
     return KVStore(name)
