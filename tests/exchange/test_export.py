@@ -139,6 +139,14 @@ def test_an_unsupported_operator_is_named_and_the_old_file_stays(path):
     assert [x.read_bytes() for x in path.parent.iterdir()] == [b"old"]
 
 
+def test_a_dtype_that_onnx_does_not_allow_is_refused(path):
+    sym = mx.sym.Deconvolution(data, kernel=(2,), num_filter=1, name="up")
+    with pytest.raises(mx.MXNetError, match=r"up_ConvTranspose.*int32"):
+        mx.onnx.export_model(
+            sym, {"up_weight": np.ones((1, 1, 2), "int32")}, [(1, 1, 3)], np.int32, path
+        )
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -200,8 +200,16 @@ def window_attributes(geometry: P.Geometry, kernel: Sequence[int]) -> dict[str, 
 
 @lowers(Convolve)
 def _convolve(node: Applied, image: Tensor, weight: Tensor) -> Tensor:
-    attributes = window_attributes(node.primitive.geometry, weight.shape[2:])
-    return call("Conv", node.spec, image, weight, **attributes)
+    geometry, kernel, rank = node.primitive.geometry, weight.shape[2:], image.ndim
+    if is_float(node.dtype):
+        return call("Conv", node.spec, image, weight, **window_attributes(geometry, kernel))
+    # Conv takes no integers, so multiply the patches as matrices.
+    view = Tensor(geometry.windows(kernel), (P.pad(image, [(0, 0), (0, 0), *geometry.padding]),))
+    depth, places = product(weight.shape[1:]), product(node.shape[2:])
+    patches = view.transpose(0, 1, *range(rank, view.ndim), *range(2, rank))
+    filters = weight.reshape(geometry.groups, weight.shape[0] // geometry.groups, depth)
+    result = filters @ patches.reshape(image.shape[0], geometry.groups, depth, places)
+    return result.reshape(node.shape)
 
 
 @lowers(ConvolveBack)

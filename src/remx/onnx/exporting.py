@@ -138,7 +138,19 @@ def export(
     )
     read = {name for node in nodes for name in names_read(node)}
     constants = {name: x for name, x in writer.constants.items() if name in read}
+    _check_types(model, constants)
     return Exported(model, constants, sizes.keys() - trace.symbols.keys())
+
+
+def _check_types(model: onnx.ModelProto, constants: Mapping[str, np.ndarray]) -> None:
+    """Refuse an operator on a dtype that ONNX does not define it for."""
+    outline = onnx.ModelProto()
+    outline.CopyFrom(model)
+    outline.graph.input.extend(value_info(n, x.shape, x.dtype) for n, x in constants.items())
+    try:
+        onnx.shape_inference.infer_shapes(outline, check_type=True, strict_mode=True)
+    except onnx.shape_inference.InferenceError as error:
+        raise NoEquivalentError(f"ONNX cannot express the model: {error}") from None
 
 
 def _output_name(entry: Entry) -> str:

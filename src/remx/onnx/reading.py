@@ -23,6 +23,7 @@ STANDARD = ("", "ai.onnx")
 _OLDEST_OPSET = 7  # Before it, broadcasting followed other rules.
 _FAULTS = (
     MXNetError, OSError, DecodeError, ValueError, TypeError, KeyError, RuntimeError, IndexError,
+    AttributeError,
     onnx.checker.ValidationError, onnx.shape_inference.InferenceError,
     onnx.version_converter.ConvertError,
 )  # fmt: skip
