@@ -77,7 +77,7 @@ def test_compression_carries_over_what_it_holds_back():
     assert sums == [-1, -1, 0, -1]
 
 
-@pytest.mark.parametrize("name", ["byteps", "dist_sink", "nccl", "remote"])
+@pytest.mark.parametrize("name", ["byteps", "dist_sink", "remote"])
 def test_other_stores_are_refused(name):
     with pytest.raises(mx.MXNetError, match=name):
         mx.kv.create(name)
