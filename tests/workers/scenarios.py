@@ -1,5 +1,6 @@
 """Run by every rank: the scenarios named on the command line, or else all. Each checks itself."""
 
+import copy
 import sys
 
 import numpy as np
@@ -47,7 +48,7 @@ def assert_like_one_process(ours, alone):
 def sums_of_every_size_and_dtype():
     store, large = mx.kv.create("dist_device_sync"), buckets.BUCKET_BYTES // 4
     forms = [((3, 5), dtype) for dtype in ("float16", "float32", "float64", "int32", "uint8")]
-    forms += [((size,), "float32") for size in (1, large + 3, *[large // 3] * 4)]
+    forms += [((size,), "float32") for size in (0, 1, large + 3, *[large // 3] * 4)]
     values = [(np.arange(np.prod(s)) % 7).reshape(s).astype(dtype) for s, dtype in forms]
     keys = list(range(len(values)))
     pushed = [nd.array(x * (RANK + 1), dtype=x.dtype) for x in values]
@@ -181,6 +182,41 @@ def workers_stay_equal_whatever_they_do_alone():
 
 
 @scenario
+def a_network_in_training_can_be_copied():
+    for name in "dist_sync", "dist_async":
+        net = network("dense", 0)
+        trainer = gluon.Trainer(net.collect_params(), "sgd", SGD, name)
+        before = train(net, trainer, "dense", OWN)[0].asnumpy()
+        twin = copy.deepcopy(net)
+        assert (train(net, trainer, "dense", OWN)[0].asnumpy() != before).any()
+        assert_array_equal(twin[0].weight.data().asnumpy(), before)
+
+
+@scenario
+def scalars_and_half_precision_under_numpy_semantics():
+    forms = [((), "float32"), ((2,), "float16"), ((2,), "bfloat16")]
+    settings = {"learning_rate": 1, "multi_precision": True}
+    with mx.util.np_shape(), mx.util.np_array():
+        for name in "dist_sync", "horovod", "dist_async":
+            params = [
+                gluon.Parameter(f"p{n}_weight", shape=shape, dtype=dtype, init="ones")
+                for n, (shape, dtype) in enumerate(forms)
+            ]
+            for param in params:
+                param.initialize()
+            trainer = gluon.Trainer(params, "sgd", settings, name)
+            with mx.autograd.record():
+                losses = [param.data() * (RANK + 1) for param in params]
+            mx.autograd.backward(losses)
+            trainer.step(1)
+            world._barrier()
+            for index, param in enumerate(params):
+                if name == "dist_async":
+                    trainer._kvstore.pull(index, param.data())
+                assert_array_equal(param.data().astype("float32").asnumpy(), 1 - TRIANGLE)
+
+
+@scenario
 def a_parameter_that_one_worker_uses_is_updated_on_all():
     for on_store in True, False:
         params = [gluon.Parameter(f"p{n}_weight", shape=2, init="ones") for n in range(SIZE + 1)]
@@ -236,26 +272,25 @@ def module_dense_and_sparse():
 
 @scenario
 def async_converges_without_waiting():
-    net, settings = network("dense", RANK), {"learning_rate": 0.03}
-    trainer = gluon.Trainer(net.collect_params(), "adam", settings, "dist_async")
-    train(net, trainer, "dense", OWN, range(60 + 4 * RANK))
-    store = trainer._kvstore
-    store._barrier()
-    store.pull([0, 1, 2, 3], [param.data() for param in trainer._params])
-    error = net(nd.array(FEATURES.reshape(-1, 5))).asnumpy() - TARGETS.reshape(-1, 1)
-    assert (error**2).mean() < 0.1 * TARGETS.var()
-    assert 0 < len(store._shard._values) < 4
+    """The model is linear, so that all shares have one optimum, whichever worker finishes last."""
+    net, best = gluon.nn.Sequential(), np.arange(5)[None] / 5
+    net.add(gluon.nn.Dense(1))
+    net.initialize()
+    trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0.2}, "dist_async")
+    weight, _ = train(net, trainer, "dense", OWN, range(80 + 4 * RANK))
+    trainer._kvstore._barrier()
+    trainer._kvstore.pull(1, weight)
+    assert_allclose(weight.asnumpy(), best, atol=0.02)
+    assert len(trainer._kvstore._shard._values) == (RANK < 2)
 
-    module, batches = bound_module(False, OWN)
-    module.fit(
-        batches,
-        None,
-        "mse",
-        kvstore="dist_async",
-        optimizer_params={"learning_rate": 0.05},
-        num_epoch=15,
-    )
-    assert module.score(batches, "mse")[0][1] < 0.1 * TARGETS.var()
+    x = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1, name="a")
+    module = mx.mod.Module(mx.sym.LinearRegressionOutput(x, name="softmax"))
+    batches = mx.io.NDArrayIter(*[np.concatenate(x[:, OWN]) for x in (FEATURES, TARGETS)], 4)
+    rate = {"learning_rate": 0.15}
+    module.fit(batches, None, "mse", kvstore="dist_async", optimizer_params=rate, num_epoch=20)
+    module._kvstore._barrier()
+    module._kvstore.pull("a_weight", weight)
+    assert_allclose(weight.asnumpy(), best, atol=0.02)
 
 
 @scenario

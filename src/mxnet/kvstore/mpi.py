@@ -87,6 +87,10 @@ class MPITransport(Transport):
         self._services: list[Service] = []
         atexit.register(self._leave)
 
+    def __deepcopy__(self, _: Any) -> MPITransport:
+        """Copying a block copies its trainer and the store, which stays in the same job."""
+        return self
+
     def _leave(self) -> None:
         """Stay until all have finished. One that still expects this worker gets an error."""
         if os.getpid() != self._process:
@@ -158,6 +162,9 @@ class Service:
         self._answering, self._asking = threading.Lock(), threading.Lock()
         self._thread = threading.Thread(target=self._listen, name="remx kvstore", daemon=True)
         self._thread.start()
+
+    def __deepcopy__(self, _: Any) -> Service:
+        return self
 
     def _reply_to(self, request: Any) -> Any:
         try:
