@@ -19,7 +19,8 @@ PAGES = {
     "training": "optimizer lr_scheduler initializer metric kvstore",
     "data": "io recordio image gluon.data gluon.data.vision gluon.data.vision.transforms "
     "contrib.io contrib.text.vocab contrib.text.embedding",
-    "utilities": "util log error runtime contrib.tensorboard contrib.amp test_utils",
+    "utilities": "util log error runtime contrib.tensorboard contrib.amp test_utils "
+    "contrib.quantization profiler visualization onnx",
 }
 
 

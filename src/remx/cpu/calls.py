@@ -20,7 +20,7 @@ from remx.graph import Binding
 from remx.kernel.kernels import Buffer
 
 _WORTH_WAKING = 150_000  # Cycles.
-_LONGEST_CALL = 1_000_000_000  # Then Python gets a turn, so that Ctrl-C is heard.
+_LONGEST_CALL = 250_000_000  # Then Python gets a turn, so that Ctrl-C is heard.
 
 
 @dataclass(slots=True)
