@@ -49,6 +49,8 @@ class Storing:
                 for x in dict.fromkeys(node.inputs):
                     base = layouts[x].base
                     uses[base] += 1
+                    if unrolled_axes(node) and base.primitive.kind is Kind.REDUCE:
+                        kept.add(base)  # Unrolling both would multiply their lengths.
                     if isinstance(node.primitive, Reduce) and 0 not in node.primitive.axes:
                         summed.add(base)  # Its rows are likely to stay in the cache.
                     if (

@@ -109,6 +109,7 @@ def _common_units(extents: Sequence[Dim]) -> Dim:
 def _cut(chain: Sequence[Launch], threads: int) -> tuple[Dim, int] | None:
     """The units and the size of a band, if the launches can run that way."""
     written = {buffer for launch in chain for buffer in launch.written}
+    passed = written & {b for launch in chain for b in launch.buffers if b not in launch.written}
     bands = []
     for launch in chain:
         if (
@@ -117,7 +118,9 @@ def _cut(chain: Sequence[Launch], threads: int) -> tuple[Dim, int] | None:
         ):
             return None
         # A band keeps to its own part of a buffer only if the cut loop steps through all of it.
-        if not all(same(launch.band.spans[b], b.size) for b in launch.buffers if b in written):
+        if not all(same(launch.band.spans[b], b.size) for b in launch.buffers if b in passed):
+            return None
+        if not all(hint(launch.band.spans[b]) for b in launch.written):
             return None
         bands.append(launch.band)
     units = _common_units([extent for band in bands for extent in band.extents])
@@ -147,13 +150,17 @@ def in_bands(steps: Sequence[Any], uses: Counter[Buffer], threads: int) -> Itera
         end = at = start + 1
         while _starts_chain(chain[0]) and at < min(len(steps), end + _LOOK_AHEAD):
             step, at = steps[at], at + 1
-            if not isinstance(step, Launch) or len(chain) == _MOST_LAUNCHES:
+            if not isinstance(step, Launch) or len(chain) >= _MOST_LAUNCHES:
                 break
             if any(buffer in launch.written for launch in chain for buffer in step.buffers):
-                longer = _cut([*chain, step], threads)
-                if longer is None:
+                side = list(steps[end : at - 1])
+                feeds = all(any(b in launch.written for b in step.buffers) for launch in side)
+                if side and feeds and (longer := _cut([*chain, *side, step], threads)):
+                    chain += side
+                elif longer := _cut([*chain, step], threads):
+                    ahead += side  # Side work, such as packing a weight, goes first.
+                else:
                     break
-                ahead += steps[end : at - 1]  # Side work, such as packing a weight, goes first.
                 chain, cut, end = [*chain, step], longer, at
         yield from ahead
         yield chain[0] if cut is None else _banded(chain, *cut, uses, threads)

@@ -102,7 +102,7 @@ def convolve(
         geometry.output_shape(image.shape, weight.shape), weight.spec, geometry, fixed, target
     ):
         result = winograd.convolve(
-            _channels_last(image), filters[0], geometry.padding, size, target
+            _channels_last(image), filters[0], geometry.padding, size, target, fixed
         )
         return P.move_axis(result, -1, 1)
     depthwise = _is_depthwise(geometry.groups, *filters.shape[-2:])
@@ -151,7 +151,7 @@ def convolve_back(
     if size := winograd.tile_size(shape, weight.spec, geometry, False, target):
         padding = [(2 - low, 2 - high) for low, high in geometry.padding]
         result = winograd.convolve(
-            _channels_last(output), filters[0, ::-1, ::-1], padding, size, target
+            _channels_last(output), filters[0], padding, size, target, flipped=True
         )
         return P.move_axis(result, -1, 1)
     groups, *kernel, inputs, outputs = filters.shape

@@ -15,7 +15,7 @@ import numpy as np
 
 import remx.primitives as P
 from remx.compiler.layout import dense
-from remx.cpu.products import Tiled, best_tile, panels_of
+from remx.cpu.products import Tile, Tiled, best_tile, panels_of
 from remx.cpu.target import Target
 from remx.graph import Dim, Kind, Primitive, Shape, Spec, hint, product
 from remx.kernel.expr import Expr, Operand, fma
@@ -31,6 +31,7 @@ _LEAST_CHANNELS = 16
 # Cycles for each transformed value, which goes to memory and comes back.
 _IMAGE_CYCLES, _FIXED_WEIGHT_CYCLES, _WEIGHT_CYCLES = 0.55, 0.5, 1.6
 _LEAST_GAIN = 1.15
+_LEAST_SUMS = 4
 
 
 class _Matrices(NamedTuple):
@@ -94,6 +95,7 @@ class Transform(Primitive):
     kind = Kind.REINDEX
     matrix: Matrix
     unrolled: tuple[int, int]
+    again: bool  # Keeps it from merging with its twin in the forward pass.
 
     def memory_order(self, ndim: int) -> tuple[int, ...]:
         return tuple(range(ndim))
@@ -125,8 +127,8 @@ class Transform(Primitive):
                 yield at(row, column), value
 
 
-def _transform(x: Tensor, matrix: np.ndarray, axes: tuple[int, int]) -> Tensor:
-    return Tensor(Transform(tuple(map(tuple, np.round(matrix, 12).tolist())), axes), (x,))
+def _transform(x: Tensor, matrix: np.ndarray, axes: tuple[int, int], again: bool = False) -> Tensor:
+    return Tensor(Transform(tuple(map(tuple, np.round(matrix, 12).tolist())), axes, again), (x,))
 
 
 def _counts(space: Shape, size: int) -> list[Dim]:
@@ -172,33 +174,75 @@ def _tiles(image: Tensor, padding: Padding, counts: list[Dim], size: int, side: 
     return P.move_axis(windows[:, : counts[0], : counts[1]], 3, -1)
 
 
-def _spectra(image: Tensor, padding: Padding, counts: list[Dim], size: int) -> Tensor:
-    return _transform(_tiles(image, padding, counts, size, size + 2), _matrices(size).image, (3, 4))
+def _spectra(
+    image: Tensor, padding: Padding, counts: list[Dim], size: int, again: bool = False
+) -> Tensor:
+    tiles = _tiles(image, padding, counts, size, size + 2)
+    return _transform(tiles, _matrices(size).image, (3, 4), again)
 
 
-def _product(a: Tensor, b: Tensor, matrix: np.ndarray, target: Target) -> Tensor:
-    """For each position of a tile, `a` times the transform of `b`, which is made ready packed."""
-    depth, columns = b.ndim - 3, b.shape[-1]
-    tile = best_tile(product(a.shape[2 : a.ndim - depth]), columns, a.dtype, target)[1]
-    panels = _transform(panels_of(b, 2, tile), matrix, (0, 1))
-    return Tensor(Tiled(2, depth, columns, tile, rows_outermost=True), (a, panels))
-
-
-def convolve(image: Tensor, filters: Tensor, padding: Padding, size: int, target: Target) -> Tensor:
+def convolve(
+    image: Tensor,
+    filters: Tensor,
+    padding: Padding,
+    size: int,
+    target: Target,
+    fixed: bool = False,
+    flipped: bool = False,
+) -> Tensor:
     """`image` is `[batch, height, width, inputs]` and `filters` `[3, 3, inputs, outputs]`."""
     space = [n + sum(pad) - 2 for n, pad in zip(image.shape[1:], padding)]
     counts, matrices = _counts(tuple(space), size), _matrices(size)
     spectra = _spectra(image, padding, counts, size).transpose(3, 4, 0, 1, 2, 5)
-    products = _product(spectra, filters, matrices.kernel, target)
-    tiles = _transform(products.transpose(2, 3, 0, 4, 1, 5), matrices.result, (2, 4))
-    whole = tiles.reshape(image.shape[0], counts[0] * size, counts[1] * size, filters.shape[-1])
+    rows, outputs = product(spectra.shape[2:5]), filters.shape[-1]
+    kernel = matrices.kernel[:, ::-1] if flipped else matrices.kernel
+    tile = best_tile(rows, outputs, image.dtype, target)[1]
+    # Packing first, in the order in which the weight is stored, is a plain transposition.
+    packed = dense(panels_of(filters, 2, tile).transpose(2, 3, 0, 1, 4, 5))
+    if _goes_by_panels(hint(rows), outputs, tile, fixed):
+        panels = _transform(packed.transpose(0, 2, 3, 1, 4, 5), kernel, (1, 2))[:, :, :, None]
+        repeated = P.broadcast_to(spectra, (panels.shape[0], *spectra.shape))
+        products = Tensor(Tiled(3, 1, tile.columns, tile), (repeated, panels))
+        products = products.transpose(3, 4, 1, 5, 2, 0, 6)
+    else:
+        panels = _transform(packed.transpose(2, 3, 0, 1, 4, 5), kernel, (0, 1))
+        products = Tensor(Tiled(2, 1, outputs, tile, rows_outermost=True), (spectra, panels))
+        products = products.transpose(2, 3, 0, 4, 1, 5)
+    tiles = _transform(products, matrices.result, (2, 4))
+    whole = tiles.reshape(image.shape[0], counts[0] * size, counts[1] * size, outputs)
     return whole[:, : space[0], : space[1]]
 
 
+def _goes_by_panels(rows: int, outputs: Dim, tile: Tile, fixed: bool) -> bool:
+    """A transformed weight that outweighs the image is made and used one panel at a time."""
+    return not fixed and type(outputs) is int and rows <= outputs and outputs % tile.columns == 0
+
+
 def correlate(image: Tensor, output: Tensor, padding: Padding, size: int, target: Target) -> Tensor:
-    """The gradient of `convolve`'s filters. The image's transform is that of the forward pass."""
+    """The gradient of `convolve`'s filters."""
     counts, matrices = _counts(output.shape[1:3], size), _matrices(size)
-    spectra = _spectra(image, padding, counts, size).transpose(3, 4, 5, 0, 1, 2)
-    tiles = _tiles(output, [(0, 0), (0, 0)], counts, size, size).transpose(3, 4, 0, 1, 2, 5)
-    products = _product(spectra, tiles, matrices.result.T, target)
-    return _transform(products, matrices.kernel.T, (0, 1))
+    batch, inputs, outputs = image.shape[0], image.shape[-1], output.shape[-1]
+    samples = _samples_to_a_sum(batch, hint(product(counts)), max(hint(inputs), hint(outputs)))
+    sums = 1 if samples is None else batch // samples
+
+    def by_sums(x: Tensor) -> Tensor:
+        """`[sum, *position in a tile, *tiles, channels]`."""
+        return x.reshape(sums, batch // sums, *x.shape[1:]).transpose(0, 4, 5, 1, 2, 3, 6)
+
+    # One sum reads the forward pass's transform. Several each make theirs anew, in the cache.
+    spectra = by_sums(_spectra(image, padding, counts, size, again=samples is not None))
+    tiles = by_sums(_tiles(output, [(0, 0), (0, 0)], counts, size, size))
+    tile = best_tile(inputs, outputs, image.dtype, target)[1]
+    panels = _transform(panels_of(tiles, 3, tile), matrices.result.T, (1, 2))
+    tiled = Tiled(3, 3, outputs, tile, rows_outermost=samples is None)
+    products = P.reduce_sum(Tensor(tiled, (P.move_axis(spectra, -1, 3), panels)), 0)
+    filters = _transform(products.transpose(2, 0, 1, 3), matrices.kernel.T, (1, 2))
+    return filters.transpose(1, 2, 0, 3)
+
+
+def _samples_to_a_sum(batch: Dim, tiles: int, channels: int) -> int | None:
+    """How many samples outweigh a partial gradient, if the batch divides into several such."""
+    least = -(-2 * channels // tiles)
+    sizes = range(least, batch // _LEAST_SUMS + 1) if type(batch) is int else range(least, 2)
+    fitting = (n for n in sizes if n == 1 or batch % n == 0)
+    return next(fitting, None) if hint(batch) >= _LEAST_SUMS else None
