@@ -101,6 +101,31 @@ def test_eager_operators_follow_the_lists():
     assert nd.dot(x.astype("float64"), x.astype("float64")).dtype == np.float64
 
 
+@pytest.mark.filterwarnings("error")
+def test_sparse_products_stay_sparse():
+    amp.init()
+    x = nd.ones((2, 2))
+    assert nd.dot(x.tostype("csr"), x).dtype == np.float32
+    product = mx.sym.dot(mx.sym.var("x", stype="csr"), mx.sym.var("w"))
+    assert "amp_cast" not in product.tojson(remove_amp_cast=False)
+
+
+def test_a_block_that_defines_forward_converts():
+    class Squash(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.dense = gluon.nn.Dense(4, in_units=108, weight_initializer="xavier")
+
+        def forward(self, x):
+            return mx.np.tanh(self.dense(x))
+
+    net, x = Squash(), DATA.as_np_ndarray()
+    net.initialize()
+    net.hybridize()
+    expected = net(x)
+    assert 0 < abs(amp.convert_hybrid_block(net)(x) - expected).max() < 0.01
+
+
 @DTYPES
 @pytest.mark.parametrize("hybridize", [False, True])
 def test_training_with_a_scaled_loss(dtype, hybridize):

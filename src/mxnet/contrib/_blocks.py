@@ -37,7 +37,8 @@ def graph_of(
 def block_from(original: HybridBlock, sym: Symbol, params: Params, ctx: Context) -> SymbolBlock:
     """A block that is called as `original` is, and has its own copy of the parameters."""
     block = SymbolBlock(sym, [symbol.var(x.name) for x in original._cached_graph[0]])
-    block._in_format, block._out_format = original._in_format, original._out_format
+    if original._in_format is not None:  # A block that defines `forward` keeps none.
+        block._in_format, block._out_format = original._in_format, original._out_format
     block.params.load_dict(
         dict(params), ctx, ignore_extra=True, cast_dtype=True, dtype_source="saved"
     )

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from remx.text import printable
 
-_WIDTH, _TOP, _ROW, _BARS, _LONGEST_BAR, _LABEL_WIDTH = 1180, 96, 20, 640, 300, 82
+_WIDTH, _TOP, _ROW, _BARS, _LONGEST_BAR, _LABEL_WIDTH = 1180, 96, 20, 640, 300, 80
 _KEY = {"multiplying at the peak": "#1f5fa8", "rest of a product": "#9cc3ec", "other": "#e8a33d"}
 _AT_PEAK, _PRODUCT, _OTHER = _KEY.values()
 

@@ -109,6 +109,8 @@ def _by_rule(function: Function) -> Function:
     if isinstance(function, SparseFunction):
         return function
     operator, attributes, names = function.origin
+    if _adapters:  # A cast would make a sparse array dense.
+        function = _adapted(operator, attributes, names, ())
     return SparseFunction(function, operator, partial(with_scalars, attributes, names))
 
 
@@ -143,14 +145,19 @@ def with_scalars(
 def _function(operator: Operator, given: Mapping[str, Any], run_time: list[str]) -> Function:
     with operator.blame():
         attributes = operator.parse(given)
+    function = _adapted(operator, attributes, run_time, tuple(_adapters))
+    return _by_rule(function) if is_source(operator, attributes) else function
 
+
+def _adapted(
+    operator: Operator, attributes: Mapping[str, Any], run_time: list[str], adapters: Sequence[Any]
+) -> Function:
     def body(*tensors: Tensor) -> Sequence[Tensor]:
         split = len(tensors) - len(run_time)
         with operator.blame():
             inputs: Sequence[Tensor] = tensors[:split]
-            for adapt in _adapters:
+            for adapt in adapters:
                 inputs = adapt(operator, attributes, inputs)
             return operator.apply(inputs, with_scalars(attributes, run_time, tensors[split:]))
 
-    function = Function(body, lazy=True, origin=(operator, attributes, run_time))
-    return _by_rule(function) if is_source(operator, attributes) else function
+    return Function(body, lazy=True, origin=(operator, attributes, run_time))

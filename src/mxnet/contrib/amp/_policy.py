@@ -15,6 +15,7 @@ from remx.operators.schema import Attributes, InputSlot
 from remx.operators.tensor.identities import amp_multicast
 from remx.primitives import Tensor
 
+_SPARSE = {"1", "2"}
 Names = Iterable[str] | None
 Conditions = Iterable[tuple[str, str, Sequence[Any]]] | None
 
@@ -87,7 +88,8 @@ class Policy:
 
     def cast_entries(self, node: OperatorNode, excluded: bool = False) -> None:
         """Put casts before a node. One that is `excluded` stays in float32."""
-        if node.operator is None:
+        stypes = {source.attrs.get("__storage_type__", "0") for source, _ in node.inputs}
+        if node.operator is None or stypes & _SPARSE:  # A cast would make it dense.
             return
         dtype, cast = self._decide(node.operator, node.attributes, node.input_slots())
         if excluded and (cast or len(node.inputs) == 1):

@@ -150,7 +150,7 @@ def convert_symbol(
     for node in free:  # Or a cast to the widest input would hand them its 16 bits.
         _declare(node, originals[node.name])
     if cast_optional_params:
-        _narrow_variables(entries, policy.dtype, set(data_names or ["data"]))
+        _narrow_variables(entries, policy.dtype, {"data"} if data_names is None else {*data_names})
     after = infer_dtypes(entries, {})
     for position, (node, number) in enumerate(entries):
         source, place = sym.handle[position]
@@ -187,7 +187,7 @@ def convert_model(
     cast_optional_params: bool = False,
 ) -> tuple[Symbol, Params, Params]:
     """`convert_symbol`, and the parameters in the dtypes that the new graph takes."""
-    data_names = {"", *sym.list_inputs()} - {*arg_params, *aux_params}
+    data_names = {*sym.list_inputs()} - {*arg_params, *aux_params}
     lists = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
     result = convert_symbol(sym, target_dtype, *lists, data_names, cast_optional_params)
     dtype = narrow_dtype(target_dtype)

@@ -61,7 +61,7 @@ class Quantizer:
         order = topological_order(sym.handle)
         self._uses.update([*sym.handle, *(entry for node in order for entry in node.inputs)])
         layers = {x for x in order if _kind(x) in _LAYERS and not self._is_excluded(x)}
-        narrowed = {node.inputs[0] for node in layers}
+        narrowed = {node.inputs[0] for node in layers if _kind(node) == "Convolution"}
         sums = {find(name) for name in _SUMS}
         for node in order:
             inputs = [self._float(entry) for entry in node.inputs]
