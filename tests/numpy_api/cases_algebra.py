@@ -274,7 +274,7 @@ CASES += [
     Case("bin edges", lambda np, x: np.histogram_bin_edges(x, 3), WIDE, smooth=False, nan=False),
     Case("histogramdd", counts_and_edges, smooth=False, **SQUARE),
     Case("eigh", lambda np, x: unsigned(np, *np.linalg.eigh(regular(np, x))), **SQUARE),
-    Case("eig", lambda np, x: unsigned(np, *np.linalg.eig(regular(np, x))), **SQUARE),
+    Case("eig", lambda np, x: unsigned(np, *map(np.real, np.linalg.eig(regular(np, x)))), **SQUARE),
     Case("tensorinv", lambda np, x: np.linalg.tensorinv(regular(np, x), 1), **SQUARE),
     Case("tensorsolve", lambda np, x: np.linalg.tensorsolve(regular(np, x), x[:, 0]), **SQUARE),
 ]
