@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 import remx.primitives as P
+from remx.errors import ShapeError
 from remx.graph.dtypes import FLOAT32, INT32
 from remx.operators.attributes import Count
 from remx.operators.layers.dense import fully_connected
@@ -61,6 +62,8 @@ def _(inputs: DTypes, outputs: DTypes) -> None:
 @_intgemm("take_weight")
 def take_weight(weight: Tensor, indices: Tensor) -> Tensor:
     """Select rows of a prepared weight."""
+    if not weight.ndim:
+        raise ShapeError("weight has no axes, so it has no rows")
     rows = P.checked_indices(require("indices", indices, INT32), weight.shape[0])
     return P.gather(require("weight", weight, INT8), rows)
 
