@@ -11,6 +11,7 @@ import math
 from collections.abc import Sequence
 
 import remx.primitives as P
+from remx.compiler import contractions
 from remx.compiler.layout import dense
 from remx.cpu import winograd
 from remx.cpu.accumulation import sum_dtype, word_size
@@ -49,15 +50,6 @@ def _padded(image: Tensor, padding: Sequence[tuple[Dim, Dim]], depthwise: bool) 
     return dense(padded) if image.shape[-1] >= _FEW_CHANNELS else padded
 
 
-def _patches(
-    padded: Tensor, kernel: Shape, strides: Sequence[int], dilations: Sequence[int], groups: int
-) -> Tensor:
-    """`[batch, *positions, group, *kernel, inputs]`."""
-    grouped = padded.reshape(*padded.shape[:-1], groups, padded.shape[-1] // groups)
-    windows = P.windows(grouped, range(1, 1 + len(kernel)), kernel, strides, dilations)
-    return P.move_axis(windows, padded.ndim, -1)
-
-
 def _apply(
     padded: Tensor,
     filters: Tensor,
@@ -71,7 +63,7 @@ def _apply(
         grouped = dense(whole_words(padded.reshape(*padded.shape[:-1], groups, inputs), -1))
         padded = grouped.reshape(*padded.shape[:-1], groups * grouped.shape[-1])
         filters = whole_words(filters, -2)
-    patches = _patches(padded, tuple(kernel), strides, dilations, groups)
+    patches = contractions.patches(padded, tuple(kernel), strides, dilations, groups)
     group_axis = padded.ndim - 1
     if depthwise:
         # The groups are the vector lanes, so the filters are stored with them last too.
@@ -122,7 +114,9 @@ def correlate(
     outputs, positions = filter_count // groups, image.ndim - 1
     depthwise = _is_depthwise(groups, inputs, outputs)
     padded = _padded(_channels_last(image), geometry.padding, depthwise)
-    patches = _patches(padded, tuple(kernel), geometry.strides, geometry.dilations, groups)
+    patches = contractions.patches(
+        padded, tuple(kernel), geometry.strides, geometry.dilations, groups
+    )
     output = _channels_last(output)
     if depthwise:
         spread = dense(output).reshape(

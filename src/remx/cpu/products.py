@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import remx.primitives as P
+from remx.compiler.contractions import summed
 from remx.compiler.layout import dense
 from remx.cpu.accumulation import Accumulation, Floats, accumulation_for, sum_dtype, word_size
 from remx.cpu.launch import blocks
@@ -230,14 +231,6 @@ def panels_of(b: Tensor, batch: int, tile: Tile) -> Tensor:
     if type(columns) is int and columns % tile.columns == 0:
         return P.move_axis(b.reshape(*rest, columns // tile.columns, *tile[1:]), len(rest), batch)
     return Tensor(Panels(batch, tile), (b,))
-
-
-def summed(a: Tensor, b: Tensor, batch: int, depth: int) -> Tensor:
-    """The product by broadcasting, for the loop generator, which reads operands as they lie."""
-    rows, columns = a.ndim - batch - depth, b.ndim - batch - depth
-    left = a.reshape((*a.shape, *[1] * columns))
-    right = b.reshape((*b.shape[:batch], *[1] * rows, *b.shape[batch:]))
-    return P.reduce_sum(left * right, range(batch + rows, a.ndim))
 
 
 def contract(node: Tensor, fixed: list[bool], target: Target) -> Tensor:

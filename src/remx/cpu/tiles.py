@@ -35,6 +35,7 @@ _PANEL_BYTES = 144 << 10  # This block and the next, being fetched, fit the seco
 _PARTIAL_BYTES = 128 << 10
 _TASK_CYCLES = 40_000
 _UNROLL = 4
+_FETCHED_BYTES = 256
 _LEAST_BAND_ROWS = {False: 48, True: 128}
 _LONGEST_UNROLLED_EPILOGUE = 10
 # The scratch memory holds the two tables, then the sums between blocks of depth.
@@ -80,6 +81,7 @@ class Tiles(NamedTuple):
     rows: tuple[Walk, ...]
     depth: tuple[Walk, ...]
     writes: tuple[Write, ...]
+    across: bool  # Rows are neighbours in memory, and each step of depth is on another line.
 
     def generate(self, builder: Builder, name: str) -> None:
         with builder.function(name, *KERNEL_PARAMETERS) as (arguments, arrays, task, scratch):
@@ -192,17 +194,18 @@ class _Generator:
         ahead = builder.select(is_last, next_block, steps)
         add = "add" if self.element == "i32" else "fadd"
         partial, quarter = builder.variable(self.partials), builder.variable(0)
+
+        def rows_from(row: Value) -> list[Value]:
+            numbers = [builder.add(builder.sub(row, first_row), n) for n in range(tile.rows)]
+            offsets = [self._offset(self.row_table, recipe.rows, number) for number in numbers]
+            return [builder.offset(left, self.left_element, offset) for offset in offsets]
+
         with builder.loop(first_row, end_row, tile.rows, entered=True) as nominal_row:
             row = builder.least(nominal_row, last_row)
-            in_block = builder.sub(row, first_row)
-            rows = [
-                builder.offset(
-                    left,
-                    self.left_element,
-                    self._offset(self.row_table, recipe.rows, builder.add(in_block, n)),
-                )
-                for n in range(tile.rows)
-            ]
+            rows = rows_from(row)
+            if len(recipe.depth) == 1 and recipe.depth[0].stride is None:
+                following = builder.least(builder.add(row, tile.rows), last_row)
+                self._fetch_rows(rows_from(following), steps)
             # Each tile fetches a quarter of the next block.
             lead = builder.add(ahead, builder.mul(quarter.value, builder.binary("lshr", steps, 2)))
             quarter.value = builder.binary("and", builder.add(quarter.value, 1), _UNROLL - 1)
@@ -224,6 +227,14 @@ class _Generator:
                 )
                 partial.value = builder.offset(saved, self.element, advance)
 
+    def _fetch_rows(self, rows: list[Value], steps: Value) -> None:
+        """The start of each row. The processor finds the rest of a long one by itself."""
+        builder = self.builder
+        size = builder.least(builder.mul(steps, int(self.recipe.dtypes[0][1])), _FETCHED_BYTES)
+        with builder.loop(0, size, 64, entered=True) as at:
+            for row in rows:
+                builder.prefetch(builder.offset(row, "i8", at))
+
     def _spill(self, sums: list[Variable], memory: Value) -> None:
         for at, total in enumerate(sums):
             self.builder.store(total.value, memory, at * self.tile.width)
@@ -239,30 +250,50 @@ class _Generator:
             for _ in range(tile.rows * tile.vectors)
         ]
 
-        def step(number: Value) -> None:
-            at = self._offset(self.depth_table, self.recipe.depth, number)
-            line = builder.offset(columns, element, builder.mul(number, tile.columns))
+        walks = self.recipe.depth
+        stride = (
+            self.emit(walks[0].stride) if len(walks) == 1 and walks[0].stride is not None else None
+        )
+        line, along = builder.variable(columns), builder.variable(0)
+        fetched = builder.variable(
+            builder.offset(columns, element, builder.mul(lead, tile.columns))
+        )
+
+        def step(number: Value, ahead: int) -> None:
+            if len(walks) > 1:
+                at = builder.load(builder.offset(self.depth_table, "i64", number), "i64", ahead)
+            elif stride is None:
+                at = number
+            else:
+                at = along.value
+                along.value = builder.add(at, stride)
+            shift = ahead if len(walks) == 1 and stride is None else 0
             vectors = [
-                builder.load(line, element, n * tile.width, tile.width) for n in range(tile.vectors)
+                builder.load(line.value, element, ahead * tile.columns + n * tile.width, tile.width)
+                for n in range(tile.vectors)
             ]
             for n, row in enumerate(rows):
-                word = builder.load(builder.offset(row, self.left_element, at), element)
-                factor = builder.splat(word, tile.width)
+                place = builder.offset(
+                    builder.offset(row, self.left_element, at), self.left_element, shift
+                )
+                if n == 0 and self.recipe.across:  # The next line holds the coming tiles' rows.
+                    builder.prefetch(builder.offset(place, "i8", 96))
+                factor = builder.splat(builder.load(place, element), tile.width)
                 for vector, total in zip(vectors, sums[n * tile.vectors :]):
                     total.value = add_products(builder, total.value, factor, vector)
 
         whole = builder.binary("and", steps, -_UNROLL)
-        fetched = builder.offset(columns, element, builder.mul(lead, tile.columns))
-        line_elements = 64 // int(self.recipe.dtypes[1][1])
         with builder.loop(0, whole, _UNROLL) as number:
-            wanted = builder.mul(builder.binary("lshr", number, 2), tile.columns)
-            for at in range(0, tile.columns, line_elements):
-                builder.prefetch(builder.offset(fetched, element, builder.add(wanted, at)))
+            for at in range(0, tile.columns, 64 // int(self.recipe.dtypes[1][1])):
+                builder.prefetch(builder.offset(fetched.value, element, at))
             for n in range(_UNROLL):
-                step(builder.add(number, n))
+                step(number, n)
                 builder.keep_order()  # Or the loads of all the steps come first, and spill.
+            line.value = builder.offset(line.value, element, _UNROLL * tile.columns)
+            fetched.value = builder.offset(fetched.value, element, tile.columns)
         with builder.loop(whole, steps) as number:
-            step(number)
+            step(number, 0)
+            line.value = builder.offset(line.value, element, tile.columns)
         return sums
 
     def _epilogue(self, sums: list[Variable], memory: Value, row: Value, panel: Value) -> None:
@@ -359,6 +390,7 @@ def tile_launch(kernel: Kernel) -> Launch:
         rows=walks[0],
         depth=walks[1],
         writes=writes,
+        across=walks[0][-1].stride is None and walks[1][-1].stride is not None,
     )
     sizes = [
         product(left.shape[part])
