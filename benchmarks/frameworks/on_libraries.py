@@ -24,6 +24,10 @@ def fill(net: Any, gain: float) -> None:
     for param in net.collect_params(".*weight").values():
         spread = gain / np.sqrt(np.prod(param.shape[1:]))
         param.set_data(mx.nd.array(rng.normal(0, spread, param.shape)))
+    # A SymbolBlock draws these at random too, and a negative variance gives NaN.
+    for pattern, value in (".*(gamma|moving_var)", 1), (".*(beta|moving_mean|bias)", 0):
+        for param in net.collect_params(pattern).values():
+            param.set_data(mx.nd.full(param.shape, value))
 
 
 def deepar_step(batch: int | None, image: int | None) -> Job:
