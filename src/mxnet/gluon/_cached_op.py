@@ -13,6 +13,7 @@ from mxnet.ndarray.handles import with_handle
 from mxnet.symbol import Symbol
 from remx.operators.graph import Entry, GraphFunction, OperatorNode, topological_order, variables
 from remx.operators.graph.node import monitored_inputs, output_name, substitute
+from remx.runtime.tiers import IN_A_LOOP
 
 
 class CachedOp:
@@ -46,6 +47,7 @@ class CachedOp:
             [*nodes, *by_name.values()],
             stable=range(len(nodes), len(nodes) + len(by_name)),
         )
+        self._function.patience = IN_A_LOOP
         # The device of the last call, the placement it found, and where its arrays were.
         self._last: tuple[Any, Any, int | None] = None, None, None
 

@@ -17,6 +17,7 @@ from remx.operators.sparse.updates import can_be_lazy, update_rows
 from remx.operators.updates import rules
 from remx.primitives import Tensor
 from remx.runtime import Function
+from remx.runtime.tiers import IN_A_LOOP
 
 
 def is_replaced(method: Any, original: Any) -> bool:
@@ -73,7 +74,9 @@ def _step_function(
             P.update(weight, rules.step(rule, settings, weight, grad, *states, master=master))
         return ()
 
-    return Function(body)
+    step = Function(body)
+    step.patience = IN_A_LOOP
+    return step
 
 
 class FusedOptimizer(Optimizer):

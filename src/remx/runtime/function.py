@@ -48,6 +48,8 @@ class Function:
     A `lazy` function may be deferred until its result is read. `origin` is for the caller's use.
     """
 
+    patience = 1.0  # How long a small graph is interpreted, in times the cost of compiling it.
+
     def __init__(
         self, body: Body, *, stable: Iterable[int] = (), lazy: bool = False, origin: Any = None
     ) -> None:
@@ -226,7 +228,12 @@ class Function:
             kin = setting, gpu, *[(len(shape), dtype) for shape, dtype in specs]
             family = self._families.get(kin)
             if family is None:
-                family = Family(partial(trace, self.body, setting, stable=self.stable), specs, gpu)
+                family = Family(
+                    partial(trace, self.body, setting, stable=self.stable),
+                    specs,
+                    gpu,
+                    self.patience,
+                )
             variant = family.variant(specs)
             remember(self._families, kin, family, _MOST_VARIANTS)
         return remember(self._variants, signature, variant, _MOST_VARIANTS)

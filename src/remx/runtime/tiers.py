@@ -19,8 +19,10 @@ from remx.runtime.tracing import Traced
 _NUMPY_CALL = 1_000
 _TRACING_A_NODE = 40_000
 _NATIVE_CALL = 5_000  # What is interpreted faster than this gains nothing from compiling.
-_SUBSTANTIAL = 250_000  # This much work compiles at its first call.
-_COMPILING = 20_000_000  # Less work compiles once it has cost this much in all.
+# Each pair is a cost for the graph and one for each of its nodes.
+_SUBSTANTIAL = 200_000, 5_000  # This much work compiles at its first call.
+_COMPILING = 20_000_000, 200_000  # Less work compiles once it has cost this much in all.
+IN_A_LOOP = 0.1  # The patience of what is called either a few times or very many.
 _MOST_PLANS = 16
 _WORTH_DEFERRING = 1 << 16  # Elements.
 
@@ -92,13 +94,17 @@ class Family:
     """The variants of one function that differ in sizes alone."""
 
     def __init__(
-        self, trace: Callable[[Sequence[Spec]], Traced], specs: Sequence[Spec], gpu: Any
+        self,
+        trace: Callable[[Sequence[Spec]], Traced],
+        specs: Sequence[Spec],
+        gpu: Any,
+        patience: float,
     ) -> None:
-        self._trace, self._gpu = trace, gpu
+        self._trace, self._gpu, self._patience = trace, gpu, patience
         self._first = [size for spec in specs for size in spec.shape]
         self._varied = [False] * len(self._first)
         self._compiled: list[_Compiled] = []
-        self._spent = 0
+        self._spent, self._budget = 0, 0.0
 
     def variant(self, specs: Sequence[Spec]) -> Variant:
         sizes = [size for spec in specs for size in spec.shape]
@@ -111,7 +117,9 @@ class Family:
         # On a GPU, NumPy's place would be CuPy's, which compiles more kernels than a plan does.
         tier = forced_tier() or ("compile" if self._gpu else None)
         self._spent += calls * _TRACING_A_NODE * any(self._varied)
-        wanted = tier == "compile" or work >= _SUBSTANTIAL or self._spent >= _COMPILING
+        self._budget = self._patience * (_COMPILING[0] + _COMPILING[1] * calls)
+        is_substantial = work >= _SUBSTANTIAL[0] + _SUBSTANTIAL[1] * calls
+        wanted = tier == "compile" or is_substantial or self._spent >= self._budget
         if wanted and tier != "interpret" and (variant := self.compile(specs, traced)):
             return variant
         results = [output.spec for output in traced.program.outputs]
@@ -127,7 +135,7 @@ class Family:
     def is_hot(self, variant: Variant) -> bool:
         """Count a call of an interpreted variant, and say whether it is time to compile."""
         self._spent += variant.cost
-        return self._spent >= _COMPILING
+        return self._spent >= self._budget
 
     def compile(self, specs: Sequence[Spec], traced: Traced | None = None) -> Variant | None:
         """None if this processor or a dtype has no back end."""
