@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -110,3 +113,15 @@ def release_idle() -> None:
     with _pool.lock:
         _pool.by_capacity.clear()
         _pool.by_age.clear()
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """For building many objects that last: Python's collector would walk them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from remx.runtime import MODE, Array, pending_failures
 
 A = TypeVar("A", bound=Array)
 _new = object.__new__
+_PLAIN = frozenset((int, float, bool, str, tuple, list, type(None)))
 is_array = Array.__instancecheck__
 
 
@@ -122,10 +124,31 @@ def caller(kind: type[Array]) -> Callable[..., Any]:
     return lambda name, /, *args, **kwargs: call(kind, find(name), args, kwargs)
 
 
+@cache
+def _plain_call(operator: Operator) -> tuple[int, frozenset[str]]:
+    """The most inputs by position, and the keywords that are no attributes."""
+    names = [slot.name for slot in operator.schema.inputs]
+    return 0 if operator.counted_by else len(names), frozenset(("out", "name", "ctx", *names))
+
+
 def generate(kind: type[Array], operator: Operator, alias: str) -> Callable[..., Any]:
     """The public function of an operator."""
 
+    kinds = {kind}
+
     def general(*args: Any, **kwargs: Any) -> Any:
+        """Arrays by position and plain attributes by name need no sorting."""
+        most, special = _plain_call(operator)
+        if (
+            0 < len(args) <= most
+            and kinds.issuperset(map(type, args))
+            and (
+                not kwargs
+                or (special.isdisjoint(kwargs) and _PLAIN.issuperset(map(type, kwargs.values())))
+            )
+        ):
+            results = invoke(operator, args, kwargs, None, kind, args[0]._device._results)
+            return results[0] if len(results) == 1 else results
         return call(kind, operator, args, kwargs)
 
     code = getattr(operator.body, "__code__", None)
@@ -138,7 +161,7 @@ def generate(kind: type[Array], operator: Operator, alias: str) -> Callable[...,
             spec, mode = x._spec, MODE
             function = shortcuts[spec]
             if function is None or mode.recording or pending_failures or gpus:
-                return call(kind, operator, (x,), kwargs)
+                return general(x)
             result = _new(kind)
             result._data = mode.quietly(function, x._data)
             result._spec, result._device = spec, x._device._results
@@ -155,6 +178,6 @@ def generate(kind: type[Array], operator: Operator, alias: str) -> Callable[...,
                     result._data = mode.quietly(function, a._data, b._data)
                     result._spec, result._device = spec, a._device._results
                     return result
-        return call(kind, operator, args, kwargs)
+        return general(*args, **kwargs)
 
     return unary if code.co_argcount == 1 else binary

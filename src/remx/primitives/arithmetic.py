@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -121,6 +122,7 @@ relu = Elementwise(
     lambda x: np.maximum(x, x.dtype.type(0)),
     lambda g, y, x: where(y > 0, g, y),  # Otherwise y is 0, or a NaN that must not vanish.
     lambda x: expr.maximum(x, 0),
+    on_floats=partial(np.maximum, np.zeros((), np.float32)),
 )
 absolute = Elementwise("absolute", np.absolute, lambda g, y, x: g * sign(x), abs)
 sign: Elementwise = Elementwise(

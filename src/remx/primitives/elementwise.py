@@ -69,7 +69,7 @@ class Elementwise(Primitive):
         floating: bool = False,
         predicate: bool = False,
         cost: int = 1,
-        on_floats: np.ufunc | None = None,
+        on_floats: Callable[..., Any] | None = None,
     ) -> None:
         self.on_floats = on_floats or evaluate  # The same as `evaluate`, with less overhead.
         self.name, self.function, self.derivative, self.lowering = name, evaluate, derivative, lower

@@ -15,7 +15,7 @@ from remx.cuda.devices import gpu_of
 from remx.cuda.devices import opened as gpus
 from remx.errors import MXNetError, ShapeError
 from remx.graph import Spec
-from remx.memory import OutOfMemoryError
+from remx.memory import OutOfMemoryError, collection_paused
 from remx.primitives import Tensor
 from remx.runtime.array import (
     Array,
@@ -55,6 +55,7 @@ class Function:
     ) -> None:
         self.body, self.stable, self.lazy, self.origin = body, frozenset(stable), lazy, origin
         self._variants: dict[tuple[Any, ...], Variant] = {}
+        self._last: tuple[Any, Variant | None] = None, None
         self._families: dict[tuple[Any, ...], Family] = {}
         self._prepared: dict[Any, tuple[list[object], Any]] = {}
         self._pullbacks: dict[tuple[Any, ...], Function] = {}
@@ -147,9 +148,14 @@ class Function:
             gpu,
             *[x._spec for x in arrays],
         )
-        variant = self._variants.get(signature)
+        last, variant = self._last
+        if signature != last:  # Comparing is quicker than hashing, if there are many arrays.
+            variant = self._variants.get(signature)
+            self._last = signature, variant
         if variant is None or (variant.cost and variant.family.is_hot(variant)):
-            variant = self._specialise(signature, variant)
+            with collection_paused():
+                variant = self._specialise(signature, variant)
+            self._last = signature, variant
 
         if (
             later
@@ -240,7 +246,12 @@ class Function:
 
     def _prepare(self, executable: Any, arrays: Sequence[Array], values: list[np.ndarray]) -> Any:
         """What the plan derives from the stable inputs alone: folded and packed weights."""
-        stamps = [arrays[number]._stamp() for number in executable.prepares]
+        stamps = [
+            storage.version
+            if (storage := x._storage) and not (storage.shared or x._pattern)
+            else x._stamp()
+            for x in map(arrays.__getitem__, executable.prepares)
+        ]
         known, prepared = self._prepared.get(executable.plan, (None, None))
         if known != stamps:
             self._prepared.pop(executable.plan, None)

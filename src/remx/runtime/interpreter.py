@@ -10,6 +10,7 @@ import numpy as np
 
 from remx.graph import Kind, Program, topological_order
 from remx.primitives import Elementwise, Tensor
+from remx.primitives.views import Reshape
 from remx.runtime.mode import MODE
 
 _FRESH = (Kind.ELEMENTWISE, Kind.REDUCE, Kind.ASSEMBLE)  # These never return their operands.
@@ -33,8 +34,9 @@ class _Pass:
         fresh = {node for node in nodes if node.primitive.kind in _FRESH and node.inputs}
         self.results = []
         for node in results:
-            self.results.append((slots[node], node in fresh, node.spec))
-            fresh.discard(node)
+            source = node.inputs[0] if type(node.primitive) is Reshape else node
+            self.results.append((slots[node], source in fresh, *node.spec))
+            fresh.discard(source)
 
     def run(self, values: list[Any]) -> list[np.ndarray]:
         if not self.has_opaque:
@@ -47,12 +49,15 @@ class _Pass:
             values[slot] = evaluate(*fetch(values))
             for slot in dead:
                 values[slot] = None
-        return [
-            np.asarray(values[slot], dtype, "C")
-            if fresh
-            else np.array(np.reshape(values[slot], shape), dtype, order="C")
-            for slot, fresh, (shape, dtype) in self.results
-        ]
+        results = []
+        for slot, fresh, shape, dtype in self.results:
+            result = (
+                np.asarray(values[slot], dtype, "C")
+                if fresh
+                else np.array(values[slot], dtype, order="C")
+            )
+            results.append(result if result.shape == shape else result.reshape(shape))
+        return results
 
 
 class Interpreter:
