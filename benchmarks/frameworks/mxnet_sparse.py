@@ -42,8 +42,16 @@ def _product(workload: Product) -> Computation:
 
 def _factorisation_step(workload: FactorisationStep) -> Computation:
     labels, linear, factors = workload.inputs[3:]
-    matrix = nd.sparse.csr_matrix(tuple(workload.inputs[:3]), shape=workload.shape)
-    labels, size = nd.array(labels), workload.shape[0] // BATCHES
+    (values, columns, ends), size = workload.inputs[:3], workload.shape[0] // BATCHES
+
+    def batch_from(row: int) -> tuple[Any, Any]:
+        """MXNet refuses the whole matrix, which has more than 2**31 elements."""
+        own, starts = slice(ends[row], ends[row + size]), ends[row : row + size + 1] - ends[row]
+        parts = values[own], columns[own], starts
+        return nd.sparse.csr_matrix(parts, (size, workload.shape[1])), nd.array(
+            labels[row : row + size]
+        )
+
     x = sym.var("data", stype="csr")
     w = sym.var("w", shape=linear.shape, stype="row_sparse")
     v = sym.var("v", shape=factors.shape, stype="row_sparse")
@@ -55,11 +63,11 @@ def _factorisation_step(workload: FactorisationStep) -> Computation:
     weights = {"w": nd.array(linear), "v": nd.array(factors)}
     module.init_params(arg_params={name: x.tostype("row_sparse") for name, x in weights.items()})
     module.init_optimizer(mx.kv.create("local"), "adam", _ADAM)
-    starts = itertools.cycle(range(0, BATCHES * size, size))
+    batches = itertools.cycle([batch_from(row) for row in range(0, BATCHES * size, size)])
 
     def step() -> list[Any]:
-        start = next(starts)
-        batch = mx.io.DataBatch([matrix[start : start + size]], [labels[start : start + size]])
+        matrix, targets = next(batches)
+        batch = mx.io.DataBatch([matrix[0:size]], [targets])  # A new slice, as in `_product`.
         rows = batch.data[0].indices
         module.prepare(batch, sparse_row_id_fn=lambda _: {"w": rows, "v": rows})
         module.forward_backward(batch)

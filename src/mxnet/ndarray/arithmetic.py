@@ -39,13 +39,14 @@ def forward_method(entry: Binary, operate: Callable[..., Any] = operate) -> Meth
     for_arrays, for_numbers = Shortcuts(on_arrays, 0, 1), Shortcuts(with_scalar, 0, "scalar")
 
     def method(self: Any, other: Any) -> Any:
-        kind, other_kind, spec, mode = type(self), type(other), self._spec, MODE
-        function = None
-        if other_kind is kind:
-            if spec == other._spec:
-                function, operand = for_arrays[spec], other._data
-        elif (other_kind is float or other_kind is int) and abs(other) < LARGEST_NUMBER:
+        kind, spec, mode = type(self), self._spec, MODE
+        if type(other) is kind:
+            function = for_arrays[spec] if spec == other._spec else None
+            operand = function and other._data  # Reading it would run what was deferred.
+        elif (type(other) is float or type(other) is int) and abs(other) < LARGEST_NUMBER:
             function, operand = for_numbers[spec], other
+        else:
+            function = None
         if function is None or mode.recording or pending_failures or gpus:
             return operate(on_arrays, with_scalar, self, other)
         result = _new(kind)
@@ -86,8 +87,8 @@ def in_place_method(entry: Binary, operate: Callable[..., Any] = operate) -> Met
         if mode.recording:
             check_overwritable(self)
         elif other_kind is type(self):
-            if spec == other._spec:
-                function, operand = for_arrays[spec], other._data
+            function = for_arrays[spec] if spec == other._spec else None
+            operand = function and other._data
         elif (other_kind is float or other_kind is int) and abs(other) < LARGEST_NUMBER:
             function, operand = for_numbers[spec], other
         if type(function) is not np.ufunc or pending_failures or gpus:

@@ -47,11 +47,11 @@ class NDArray(Arithmetic, Indexing, Reshaping, Conversion, Gradients, Interchang
 
     @property
     def ndim(self) -> int:
-        return self._data.ndim
+        return len(self._spec[0])
 
     @property
     def size(self) -> int:
-        return self._data.size
+        return self._spec.size
 
     @property
     def dtype(self) -> Any:

@@ -32,11 +32,15 @@ class Banded(NamedTuple):
     units: Dim
     size: int
     private: dict[Buffer, Buffer]  # The small stand-in for each buffer that stays inside.
+    borrowed: dict[Buffer, Buffer]  # Or the result that is then made of it, in the same place.
     recipe: Any
 
     @property
     def buffers(self) -> list[Buffer]:
-        return [self.private.get(b, b) for launch in self.launches for b in launch.buffers]
+        return [self._home(buffer) for launch in self.launches for buffer in launch.buffers]
+
+    def _home(self, buffer: Buffer) -> Buffer:
+        return self.private.get(buffer) or self.borrowed.get(buffer, buffer)
 
     def summary(self) -> str:
         return f"by {self.size} of {self.units}: " + "; ".join(x.summary() for x in self.launches)
@@ -55,7 +59,7 @@ class Banded(NamedTuple):
             split, own = launch.split(binding, 1, (self.size, units)), []
             for buffer in launch.buffers:
                 unit = binding(launch.band.spans[buffer]) // units * buffer.dtype.itemsize
-                slot, offset = places[self.private.get(buffer, buffer)]
+                slot, offset = places[self._home(buffer)]
                 moves = (0, unit * self.size) if buffer in self.private else (unit, 0)
                 own += [slot, 0, 0, offset, *moves]
             own += [
@@ -177,7 +181,20 @@ def _banded(
         for buffer in launch.written
         if inside[buffer] == uses[buffer]
     }
-    return Banded(chain, units, size, private, BandRunner())
+    # The result's lines are then fetched while an earlier kernel computes, not while one waits.
+    last, borrowed = chain[-1], {}
+    if type(units) is int and units % size == 0 and len(last.written) == 1 and last.band:
+        (result,) = last.written
+        for buffer in last.replaceable if same(last.band.spans[result], result.size) else ():
+            if (
+                buffer in private
+                and buffer.dtype == result.dtype
+                and same(buffer.size, result.size)
+            ):
+                del private[buffer]
+                borrowed[buffer] = result
+                break
+    return Banded(chain, units, size, private, borrowed, BandRunner())
 
 
 def _starts_chain(step: Any) -> bool:

@@ -13,10 +13,11 @@ from functools import reduce
 from typing import NamedTuple
 
 from remx.cpu.builder import TRUE, Builder, Value, Variable, element_of
-from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter
+from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter, in_memory
 from remx.cpu.listing import Instruction, Write
 
 _LEAST_VERSIONED = 3
+_FETCHED_AHEAD = 64 << 10  # Bytes: about a band.
 
 
 class Accumulator(NamedTuple):
@@ -45,6 +46,7 @@ class Loops(NamedTuple):
     chunked: tuple[int, int] | None  # The loop, and the instruction that gives a chunk's length.
     turned: tuple[int, ...]  # Loads that are contiguous along the loop outside the vector loop.
     sliding: bool  # That loop runs inside the vector loop instead, with weights held in registers.
+    fetched: tuple[int, ...]  # Loads whose memory is prefetched far ahead.
 
     def generate(self, builder: Builder, name: str) -> None:
         with builder.function(name, *KERNEL_PARAMETERS) as (arguments, arrays, task, _):
@@ -227,6 +229,13 @@ class _Generator:
 
     def _accumulate(self, sums: list[Variable], new: Value | None) -> None:
         recipe = self.recipe
+        for number in recipe.fetched:
+            load = recipe.instructions[number]
+            place = self.builder.offset(
+                self.emit(load.args[0]), in_memory(load.dtype), self.emit(load.args[1])
+            )
+            for line in range(0, recipe.width * int(load.dtype[1]), 64):
+                self.builder.prefetch(self.builder.offset(place, "i8", _FETCHED_AHEAD + line))
         for position, (total, accumulator) in enumerate(zip(sums, recipe.accumulators)):
             value = self.emit(accumulator.value, recipe.width)
             if new is not None:

@@ -20,6 +20,8 @@ _CHUNK_ELEMENTS = 1 << 15  # A long reduction is cut by its size alone, never by
 _LEAST_CHUNK = 32
 _TRANSPOSED_BLOCK = 16
 _LONGEST_TURNED = 24
+_HIDES_A_FETCH = 16
+_FOUR_WIDE, _LATENT = 2.2, 20
 _WORTH_HOLDING = 9
 _SPARE_REGISTERS = 8
 
@@ -99,6 +101,7 @@ def _launch(
         chunk,
         turned,
         held > 0,
+        _streams(listing) if along_lanes else (),
     )
     cycles = sum(_cycles(instruction, target) for instruction in recipe.instructions) + 0.2
 
@@ -123,7 +126,8 @@ def _launch(
         return Split(tasks, [*extents, *cut], int(each * product(extents[: len(parallel)])))
 
     written = kernel.written()
-    in_place = replaceable(kernel, loads) if exact or not axes else []
+    is_even = vector is None or (type(vector.extent) is int and vector.extent % width == 0)
+    in_place = replaceable(kernel, loads) if exact or (is_even and not transposed) else []
 
     def summary() -> str:
         outer, inner = (
@@ -162,6 +166,13 @@ def _invariant_loads(loads: Sequence[tuple[Buffer, Index]], parallel: list[Axis]
         same(index.strides.get(vector, 0), 1) and outer not in index.strides for _, index in loads
     )
     return count if count >= _WORTH_HOLDING and 2 * count >= len(loads) - 2 else 0
+
+
+def _streams(listing: Listing) -> tuple[int, ...]:
+    """The loads of a long formula, whose next rows can be fetched while it computes."""
+    body = [(number, i) for number, i in enumerate(listing.instructions) if i.varies]
+    loads = tuple(number for number, i in body if i.op == "vector" and len(i.args) == 2)
+    return loads if len(body) >= _HIDES_A_FETCH * len(loads) else ()
 
 
 def _order_for_transposing(parallel: list[Axis], loads: Sequence[tuple[Buffer, Index]]) -> bool:
@@ -213,13 +224,22 @@ def _uses(atom: Division | Expr, loop: Loop) -> bool:
 def _width(kernel: Kernel, listing: Listing, extent: Dim, transposed: bool, target: Target) -> int:
     """Several registers' worth of lanes, if the body is short, so that their latencies overlap."""
     body = [instruction for instruction in listing.instructions if instruction.varies]
+    loads = sum(instruction.op == "vector" for instruction in body)
     doubles = sum(instruction.dtype == "f8" for instruction in body)
     width = target.lanes(FLOAT64 if 2 * doubles > len(body) else FLOAT32)
     if any(instruction.op == "call" for instruction in body):
         width = min(width, 4)
     elif kernel.totals:
         count = len(kernel.totals)
-        width *= 4 if count <= 2 and len(body) <= 20 else 2 if count <= 4 else 1
+        width *= (
+            4
+            if count <= 2 and len(body) <= _FOUR_WIDE * target.registers
+            else 2
+            if count <= 4
+            else 1
+        )
+    elif not transposed and _LATENT <= len(body) <= _FOUR_WIDE * target.registers and loads <= 3:
+        width *= 4
     elif len(body) <= (4 if transposed else 120):
         width *= 2
     while width > extent:
