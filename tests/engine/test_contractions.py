@@ -5,7 +5,8 @@ import pytest
 from engine.harness import array, assert_tiers_agree, normal, run, tier
 
 import remx.primitives as P
-from remx.cpu import winograd
+from remx.compiler import recomputing
+from remx.cpu import bands, winograd
 from remx.cpu.target import host_target
 from remx.operators import find
 from remx.runtime import Function
@@ -149,3 +150,19 @@ def test_scattering_with_repeated_indices(accumulate, width):
 
     indices = (9 * normal(90)).astype("int64")
     assert_tiers_agree(body, [normal(20, *width), normal(90, *width), indices], gradients=True)
+
+
+@pytest.mark.parametrize("batch, side, channels", [(8, 12, 16), (2, 4, 64)])
+def test_a_frugal_backward_pass_through_winograd(batch, side, channels, monkeypatch):
+    """The first case sums its weight's gradient in parts, and the second goes by panels."""
+    monkeypatch.setattr(recomputing, "_LEAST_BYTES", 0)
+    monkeypatch.setattr(bands, "_WORTH_BANDING", 0)
+    monkeypatch.setattr(winograd, "tile_size", lambda *_: 4)
+    geometry = P.Geometry((1, 1), (1, 1), ((1, 1), (1, 1)))
+
+    def body(x, first, second):
+        hidden = P.convolve(x, first, geometry)
+        return [P.convolve(P.tanh(hidden - P.mean(hidden, 0, True)) * 2 + hidden, second, geometry)]
+
+    weights = [normal(channels, channels, 3, 3, stream=n) / channels for n in (1, 2)]
+    assert_tiers_agree(body, [normal(batch, channels, side, side), *weights], gradients=True)

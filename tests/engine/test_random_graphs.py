@@ -6,6 +6,7 @@ import pytest
 from engine.harness import assert_tiers_agree, tier
 from engine.random_graphs import random_body, random_inputs
 
+from remx.compiler import recomputing
 from remx.cpu import machine_code, plan
 from remx.cpu.scheduler import Runner, Worker
 from remx.cpu.steps import launches, lower
@@ -24,6 +25,12 @@ def seeds(kind, share=1):
 def test_values_and_gradients(seed):
     inputs = random_inputs(seed, "float64")
     assert_tiers_agree(random_body(seed), inputs, gradients=True, accumulate=seed % 2, slack=100)
+
+
+@seeds(7, 3)
+def test_gradients_from_recomputed_values(seed, monkeypatch):
+    monkeypatch.setattr(recomputing, "_LEAST_BYTES", 0)
+    assert_tiers_agree(random_body(seed), random_inputs(seed, "float64"), gradients=True, slack=100)
 
 
 @seeds(1)

@@ -59,10 +59,9 @@ class Plan(ABC):
         self.arenas = [
             Arena(uses[Stage.PREPARE], prepared, keep=prepared),
             Arena(uses[Stage.FORWARD], saved, keep=saved),
-            *(
-                Arena(used, own - prepared - saved, set())
-                for used, own in zip(uses, (prepare, forward, backward))
-            ),
+            Arena(uses[Stage.PREPARE], prepare - prepared),
+            Arena(uses[Stage.FORWARD], forward - prepared - saved),
+            Arena(uses[Stage.BACKWARD], backward - prepared - saved, bequeathed=saved),
         ]
         read_ahead = {buffer for used in uses[Stage.PREPARE] for buffer in used}
         self.prepares = [
@@ -108,11 +107,14 @@ class BoundPlan(ABC):
         )
         self.places: dict[Buffer, Place] = {b: (slot, 0) for b, slot in plan.slots.items()}
         self.sizes = []  # Of the prepared arena, the saved one, and each stage's own.
+        saved: dict[Buffer, int] = {}
         for number, arena in enumerate(plan.arenas):
-            offsets, size = arena.place(binding)
+            offsets, size, inherited = arena.place(binding, saved)
             self.sizes.append((size,))
             slot = plan.first_arena + min(number, 2)
             self.places |= {buffer: (slot, offset) for buffer, offset in offsets.items()}
+            self.places |= {b: (plan.first_arena + 1, offset) for b, offset in inherited.items()}
+            saved = offsets if number == 1 else saved
 
     @abstractmethod
     def _run(self, stage: int, before: Sequence[Any], after: Sequence[Any] = ()) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from remx.compiler.folding import Stability, fold_scales
 from remx.compiler.fusion import Fusion, Group
 from remx.compiler.layout import Layout, Layouts
+from remx.compiler.recomputing import recomputed
 from remx.compiler.rewriting import Rewriter, Rules
 from remx.compiler.simplify import SIMPLIFY
 from remx.compiler.storing import Storing
@@ -44,11 +45,12 @@ class Schedule:
 
 
 def schedule(
-    program: Program, target_rules: Callable[[Stability], Rules], memory_cost: int
+    program: Program, target_rules: Callable[[Stability], Rules], memory_cost: int, frugal: bool
 ) -> Schedule:
     """`target_rules` rewrites contractions into what the back end has kernels for.
 
-    `memory_cost` is how many instructions take as long as storing an element and loading it.
+    `memory_cost` is how many instructions take as long as storing an element and loading it. A
+    `frugal` backward pass makes cheap values again.
     """
     fuse = switch("MXNET_USE_FUSION", True)
     given, count = [*program.inputs, *program.heads], len(program.outputs)
@@ -64,19 +66,18 @@ def schedule(
     roots = layouts.arrange(roots)
     is_prepared = stability.is_prepared if program.stable else lambda node: False
     forward = set(topological_order(roots[:count]))
-    buffers = {x: Buffer(x.size, x.dtype) for x in given}
+    taken = set(given)
     for number, root in enumerate(roots):
         base = layouts[root].base
         fixed = bool(program.stable) and stability.is_fixed(base)
-        borrowed = base in buffers or not base.inputs or fixed
+        borrowed = base in taken or not base.inputs or fixed
         whole = (
             layouts.is_dense(root) and same(layouts[root].offset, 0) and same(base.size, root.size)
         )
         if borrowed or not whole or (number >= count and base in forward):
             roots[number] = base = layouts.copied(root)
         layouts.required.add(base)
-        buffers[base] = Buffer(base.size, base.dtype)
-    results = [buffers[layouts[root].base] for root in roots]
+        taken.add(base)
     delivered = {layouts[root].base for root in roots}
     forward.update(roots[:count])
 
@@ -85,6 +86,13 @@ def schedule(
 
     order = topological_order(roots)
     storing = Storing(order, layouts, is_kept, fuse, memory_cost)
+    if frugal and (twins := recomputed(order, forward, delivered, layouts, storing)):
+        roots[count:] = [twins.get(root, root) for root in roots[count:]]
+        order = topological_order(roots)
+        storing = Storing(order, layouts, is_kept, fuse, memory_cost)
+    ends = [layouts[root].base for root in roots]
+    buffers = {x: Buffer(x.size, x.dtype) for x in (*given, *ends)}
+    results = [buffers[x] for x in ends]
     tables, parts = {}, dict(_parts(order, layouts))
 
     def view(node: Tensor) -> View:

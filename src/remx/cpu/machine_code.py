@@ -74,8 +74,12 @@ def object_code(recipe: Recipe, target: Target) -> bytes:
 
 @cache
 def _machine(target: Target) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    if target.triple == llvm.get_process_triple():  # The others' pages need never be read.
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
     )

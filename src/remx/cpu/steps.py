@@ -25,7 +25,12 @@ Step: TypeAlias = Launch | Banded | Evaluation | Repeat
 
 
 def lower(program: Program, target: Target) -> tuple[Schedule, list[list[Step]]]:
-    planned = schedule(program, lambda stability: target_rules(target, stability), _MEMORY_COST)
+    planned = schedule(
+        program,
+        lambda stability: target_rules(target, stability),
+        _MEMORY_COST,
+        frugal=bool(program.gradients),
+    )
 
     def lowered(step: Kernel | Evaluation) -> Iterable[Step]:
         if isinstance(step, Kernel):

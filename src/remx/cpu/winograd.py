@@ -95,7 +95,6 @@ class Transform(Primitive):
     kind = Kind.REINDEX
     matrix: Matrix
     unrolled: tuple[int, int]
-    again: bool  # Keeps it from merging with its twin in the forward pass.
 
     def memory_order(self, ndim: int) -> tuple[int, ...]:
         return tuple(range(ndim))
@@ -127,8 +126,8 @@ class Transform(Primitive):
                 yield at(row, column), value
 
 
-def _transform(x: Tensor, matrix: np.ndarray, axes: tuple[int, int], again: bool = False) -> Tensor:
-    return Tensor(Transform(tuple(map(tuple, np.round(matrix, 12).tolist())), axes, again), (x,))
+def _transform(x: Tensor, matrix: np.ndarray, axes: tuple[int, int]) -> Tensor:
+    return Tensor(Transform(tuple(map(tuple, np.round(matrix, 12).tolist())), axes), (x,))
 
 
 def _counts(space: Shape, size: int) -> list[Dim]:
@@ -174,11 +173,9 @@ def _tiles(image: Tensor, padding: Padding, counts: list[Dim], size: int, side: 
     return P.move_axis(windows[:, : counts[0], : counts[1]], 3, -1)
 
 
-def _spectra(
-    image: Tensor, padding: Padding, counts: list[Dim], size: int, again: bool = False
-) -> Tensor:
+def _spectra(image: Tensor, padding: Padding, counts: list[Dim], size: int) -> Tensor:
     tiles = _tiles(image, padding, counts, size, size + 2)
-    return _transform(tiles, _matrices(size).image, (3, 4), again)
+    return _transform(tiles, _matrices(size).image, (3, 4))
 
 
 def convolve(
@@ -219,7 +216,7 @@ def _goes_by_panels(rows: int, outputs: Dim, tile: Tile, fixed: bool) -> bool:
 
 
 def correlate(image: Tensor, output: Tensor, padding: Padding, size: int, target: Target) -> Tensor:
-    """The gradient of `convolve`'s filters."""
+    """The gradient of `convolve`'s filters. A large batch is summed in parts that fit the cache."""
     counts, matrices = _counts(output.shape[1:3], size), _matrices(size)
     batch, inputs, outputs = image.shape[0], image.shape[-1], output.shape[-1]
     samples = _samples_to_a_sum(batch, hint(product(counts)), max(hint(inputs), hint(outputs)))
@@ -229,8 +226,7 @@ def correlate(image: Tensor, output: Tensor, padding: Padding, size: int, target
         """`[sum, *position in a tile, *tiles, channels]`."""
         return x.reshape(sums, batch // sums, *x.shape[1:]).transpose(0, 4, 5, 1, 2, 3, 6)
 
-    # One sum reads the forward pass's transform. Several each make theirs anew, in the cache.
-    spectra = by_sums(_spectra(image, padding, counts, size, again=samples is not None))
+    spectra = by_sums(_spectra(image, padding, counts, size))
     tiles = by_sums(_tiles(output, [(0, 0), (0, 0)], counts, size, size))
     tile = best_tile(inputs, outputs, image.dtype, target)[1]
     panels = _transform(panels_of(tiles, 3, tile), matrices.result.T, (1, 2))

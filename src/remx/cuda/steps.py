@@ -34,7 +34,7 @@ class LibraryCall(NamedTuple):
 
 
 def lower(program: Program, aligned: bool = True) -> tuple[Schedule, list[list[Any]]]:
-    planned = schedule(program, lambda _: target_rules(aligned), _MEMORY_COST)
+    planned = schedule(program, lambda _: target_rules(aligned), _MEMORY_COST, frugal=False)
 
     def lowered(step: Kernel | Evaluation) -> Iterable[Any]:
         if isinstance(step, Kernel):
