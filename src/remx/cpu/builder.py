@@ -282,6 +282,26 @@ class Builder:
         address = self.offset(pointer, value.element, at) if at != 0 else pointer
         self.lines.append(f"store {value}, {address}, align 1")
 
+    def spaced_load(
+        self, pointer: Value, element: str, at: Value, stride: int, width: int
+    ) -> Value:
+        """Elements `stride * (at + lane)`. Nothing before or after them is read."""
+        first = self.offset(pointer, element, self.mul(at, stride))
+        if width == 1:
+            return self.load(first, element)
+        if stride == -1:
+            return self.shuffle(
+                self.load(first, element, 1 - width, width), None, range(width)[::-1]
+            )
+        last = (width - 1) * stride
+        result = Value(element, width, "poison")
+        for start in range(0, last + 1, width):
+            start = min(start, last + 1 - width)
+            places = [lane * stride - start for lane in range(width)]
+            lanes = [width + n if 0 <= n < width else lane for lane, n in enumerate(places)]
+            result = self.shuffle(result, self.load(first, element, start, width), lanes)
+        return result
+
     def masked_load(self, pointers: Value, element: str, mask: Value) -> Value:
         """Consecutive lanes from one pointer, or each from its own. Masked lanes are not read."""
         zeros = Value(element, mask.width, "zeroinitializer")

@@ -178,7 +178,10 @@ class Emitter:
         if op == "lanes":
             return builder.ramp(narrow[0], width)
         if op in ("scalar", "vector", "masked", "gather"):
-            value = self._load(op, in_memory(dtype), narrow, width)
+            if detail:
+                value = builder.spaced_load(narrow[0], in_memory(dtype), narrow[1], detail, width)
+            else:
+                value = self._load(op, in_memory(dtype), narrow, width)
             return (
                 builder.compare("ne", value, constant("i8", 0, width)) if dtype[0] == "b" else value
             )

@@ -21,6 +21,7 @@ from remx.primitives.indexing import Scatter
 from remx.primitives.reductions import CumulativeSum
 
 _TASK_ELEMENTS = 1 << 15
+_WORTH_A_BRANCH = 8  # Narrower rows are written sooner than their owner is guessed.
 _COLUMN_BLOCK = 1024
 
 
@@ -80,6 +81,8 @@ class ScatterRows(Routed):
 
     def tasks(self, threads: int, *sizes: int) -> int:
         rows, count, width = sizes
+        if width < _WORTH_A_BRANCH:
+            return 1
         return min(threads, rows, blocks((rows + count) * width, _TASK_ELEMENTS))
 
     def routine(

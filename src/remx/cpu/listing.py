@@ -17,6 +17,7 @@ from remx.kernel.index import Division, Index, Loop
 from remx.kernel.kernels import Buffer, Kernel, Store, index_of
 from remx.kernel.nests import Axis
 
+MOST_SHUFFLED = 4  # Elements up to this far apart are loaded as whole vectors, and picked out.
 INDEX, POINTER, CONDITION = "i8", "p8", "b1"
 
 
@@ -142,8 +143,17 @@ class Listing:
 
     def _load(self, dtype: str, buffer: Buffer, index: Index, guards: list[int]) -> int:
         pointer, stride = self.address(buffer, index)
-        step = [] if stride is None or same(stride, 1) else [self.parameter(stride, "stride")]
-        if any(self.instructions[part].varies for part in (pointer, *guards)):
+        varies = any(self.instructions[part].varies for part in (pointer, *guards))
+        is_close = type(stride) is int and (
+            1 < stride <= MOST_SHUFFLED or (stride == -1 and not guards)
+        )
+        spacing = stride if is_close and not varies else None
+        step = (
+            []
+            if stride is None or spacing or same(stride, 1)
+            else [self.parameter(stride, "stride")]
+        )
+        if varies:
             if self.instructions[pointer].varies or stride is None or step:
                 if stride is not None:
                     lanes = self._sum({self._vector: stride})
@@ -158,7 +168,9 @@ class Listing:
             step = [self.add("select", INDEX, guard, number, zero) for number in step]
         if stride is None:
             return self.add("scalar", dtype, pointer)
-        return self.add("vector", dtype, pointer, self._counter(), *step, varies=True)
+        return self.add(
+            "vector", dtype, pointer, self._counter(), *step, detail=spacing, varies=True
+        )
 
     def _counter(self) -> int:
         assert self._vector is not None

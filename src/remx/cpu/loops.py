@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from remx.cpu.launch import Launch, Split, band, blocks, even_block
-from remx.cpu.listing import Instruction, Listing, spans_of
+from remx.cpu.listing import MOST_SHUFFLED, Instruction, Listing, spans_of
 from remx.cpu.loop_code import Accumulator, Loops
 from remx.cpu.target import Target
 from remx.graph import Binding, Dim, hint, product, same
@@ -171,7 +171,9 @@ def _invariant_loads(loads: Sequence[tuple[Buffer, Index]], parallel: list[Axis]
 def _streams(listing: Listing) -> tuple[int, ...]:
     """The loads of a long formula, whose next rows can be fetched while it computes."""
     body = [(number, i) for number, i in enumerate(listing.instructions) if i.varies]
-    loads = tuple(number for number, i in body if i.op == "vector" and len(i.args) == 2)
+    loads = tuple(
+        number for number, i in body if i.op == "vector" and len(i.args) == 2 and not i.detail
+    )
     return loads if len(body) >= _HIDES_A_FETCH * len(loads) else ()
 
 
@@ -180,7 +182,7 @@ def _order_for_transposing(parallel: list[Axis], loads: Sequence[tuple[Buffer, I
     for _, index in loads:
         stride = abs(hint(index.strides.get(parallel[-1].loop, 0)))
         following = [axis for axis in parallel[:-1] if same(index.strides.get(axis.loop, 0), 1)]
-        if stride > 1 and following:
+        if stride > MOST_SHUFFLED and following:
             at = [axis.loop for axis in parallel].index(following[0].loop)
             parallel.insert(-1, parallel.pop(at))
             return True

@@ -458,8 +458,8 @@ def _split(
     if block_depth < depth:
         most_rows = min(most_rows, _PARTIAL_BYTES // (block_panels * tile.columns * itemsize))
     block_rows = even_block(rows, most_rows, tile.rows)
-    # Threads divide the larger operand between them, and both read the smaller.
-    by_rows = rows >= columns
+    # Threads divide whichever is larger: the rows of the operand and the result, or the panels.
+    by_rows = rows * (depth + columns) >= depth * columns
     if by_rows:
         block_rows = min(
             block_rows, _shared_out(blocks(rows, tile.rows), wanted, threads) * tile.rows

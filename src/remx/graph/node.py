@@ -44,6 +44,7 @@ class Primitive(ABC):
     """An operation with its rules. Subclasses are frozen dataclasses, so equal ones merge."""
 
     kind: ClassVar[Kind] = Kind.OPAQUE
+    has_routine: ClassVar[bool] = False  # It is opaque, but quicker in a plan than in NumPy.
     sets_layout: ClassVar[bool] = False  # What follows should keep the result's order in memory.
 
     def memory_order(self, ndim: int) -> tuple[int, ...] | None:

@@ -22,10 +22,14 @@ class Program:
 
     def cost(self) -> tuple[int, Dim]:
         """How many NumPy calls interpreting takes, and how many elements they touch."""
-        calls, work = 0, 0
-        for node in topological_order([*self.outputs, *self.gradients]):
-            if node.inputs and node.primitive.kind is not Kind.OPAQUE:
+        results = [*self.outputs, *self.gradients]
+        calls = 0
+        # A result that only looks at other memory has to be copied.
+        work = sum(x.size for x in results if x.primitive.kind in (Kind.VIEW, Kind.INPUT))
+        for node in topological_order(results):
+            primitive = node.primitive
+            if node.inputs and (primitive.kind is not Kind.OPAQUE or primitive.has_routine):
                 calls += 1
-                if node.primitive.kind is not Kind.VIEW and isinstance(node.spec, Spec):
-                    work += node.primitive.work(node.spec, *[x.spec for x in node.inputs])
+                if primitive.kind is not Kind.VIEW and isinstance(node.spec, Spec):
+                    work += primitive.work(node.spec, *[x.spec for x in node.inputs])
         return calls, work

@@ -65,6 +65,7 @@ class Gather(Primitive):
 class Scatter(Primitive):
     """`x` with `values` added or written where `Gather` would read. The last write wins."""
 
+    has_routine = True
     accumulate: bool
 
     def infer(self, x: Spec, values: Spec, *indices: Spec) -> Spec:

@@ -95,6 +95,7 @@ class ArgReduce(Primitive):
 
 @primitive
 class CumulativeSum(Primitive):
+    has_routine = True
     axis: int
 
     def infer(self, x: Spec) -> Spec:
