@@ -21,7 +21,6 @@ _LEAST_CHUNK = 32
 _TRANSPOSED_BLOCK = 16
 _LONGEST_TURNED = 24
 _HIDES_A_FETCH = 16
-_FOUR_WIDE, _LATENT = 2.2, 20
 _WORTH_HOLDING = 9
 _SPARE_REGISTERS = 8
 
@@ -226,7 +225,6 @@ def _uses(atom: Division | Expr, loop: Loop) -> bool:
 def _width(kernel: Kernel, listing: Listing, extent: Dim, transposed: bool, target: Target) -> int:
     """Several registers' worth of lanes, if the body is short, so that their latencies overlap."""
     body = [instruction for instruction in listing.instructions if instruction.varies]
-    loads = sum(instruction.op == "vector" for instruction in body)
     doubles = sum(instruction.dtype == "f8" for instruction in body)
     width = target.lanes(FLOAT64 if 2 * doubles > len(body) else FLOAT32)
     if any(instruction.op == "call" for instruction in body):
@@ -234,14 +232,8 @@ def _width(kernel: Kernel, listing: Listing, extent: Dim, transposed: bool, targ
     elif kernel.totals:
         count = len(kernel.totals)
         width *= (
-            4
-            if count <= 2 and len(body) <= _FOUR_WIDE * target.registers
-            else 2
-            if count <= 4
-            else 1
+            4 if count <= 2 and len(body) <= max(20, target.registers) else 2 if count <= 4 else 1
         )
-    elif not transposed and _LATENT <= len(body) <= _FOUR_WIDE * target.registers and loads <= 3:
-        width *= 4
     elif len(body) <= (4 if transposed else 120):
         width *= 2
     while width > extent:
@@ -253,8 +245,10 @@ def _width(kernel: Kernel, listing: Listing, extent: Dim, transposed: bool, targ
 
 def _cycles(instruction: Instruction, target: Target) -> float:
     """A rough cost for one element."""
+    if not instruction.varies:
+        return 0
     if instruction.op == "call":
         return 20
     if instruction.op == "gather" or (instruction.op == "vector" and len(instruction.args) > 2):
         return 1
-    return instruction.varies * (1.0 if instruction.op == "vector" else 0.4) / target.lanes(FLOAT32)
+    return (2.0 if instruction.op == "vector" else 0.4) / target.lanes(FLOAT32)
