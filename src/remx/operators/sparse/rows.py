@@ -15,7 +15,7 @@ from remx.operators.sparse import on_gpu
 from remx.operators.sparse.keys import own_share, tasks_for
 from remx.runtime.routines import routine
 
-_AHEAD = 16  # How many rows before its use a row is fetched.
+_AHEAD = 96  # How many cache lines before its use a row is fetched.
 _LINES_A_TASK = 8192
 _ROW_COST = 4  # Of starting and storing a sum, in terms.
 _MOST_VECTORS = 16
@@ -47,7 +47,7 @@ def _move_rows(
             packed.store(at * width + column, found, lanes)
 
     with own_share(code, rows.size, chunk) as at:
-        row, later = rows[at], rows[at + _AHEAD]
+        row, later = rows[at], rows[at + _AHEAD // 3]
         if lanes > 1:
             with code.loop(0, width - lanes, lanes) as column:
                 move(at, row, later, column)
