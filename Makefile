@@ -1,5 +1,5 @@
-# Needs only Python 3.11 or later and make. Each target sets up what it uses.
-PYTHON ?= python3
+# Needs only make and the Python of .python-version. Each target sets up what it uses.
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 SHARED ?= ../shared
 # MXNet 1.9.1 needs NumPy 1.23, which has no wheel for Python 3.12 or later.
@@ -16,7 +16,7 @@ demo: $(VENV)/.demo
 	$(BIN)/python examples/digits.py $(ARGS)
 
 test: lint
-	$(BIN)/python -m pytest -q $(ARGS)
+	$(BIN)/python -m pytest -q -n auto $(ARGS)
 
 # With a GPU, install the `cuda` extra first.
 test-cuda: $(VENV)/.cuda-tests
@@ -63,5 +63,5 @@ $(VENV)/.demo $(VENV)/.dev $(VENV)/.cuda-tests: $(VENV)/.%: pyproject.toml | $(V
 
 .peers/others/.installed:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install torch==2.13.0 jax==0.10.2 onnx==1.24.0 onnxruntime==1.32.0
+	$(@D)/bin/python -m pip install torch jax onnx onnxruntime
 	@touch $@

@@ -1,7 +1,5 @@
 """Run every conformance suite, by default and with compilation forced, and print the counts."""
 
-from __future__ import annotations
-
 import argparse
 import importlib.util
 import os

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import re
+from annotationlib import Format
 from pathlib import Path
 
 from remx.operators import OPERATORS
@@ -27,14 +28,14 @@ PAGES = {
 def _entry(name, value, indent=""):
     """A list item with the call, less its annotations, and the docstring as one paragraph."""
     try:
-        signature = inspect.signature(value)
+        signature = inspect.signature(value, annotation_format=Format.STRING)
         parameters = [
             parameter.replace(annotation=parameter.empty)
             for parameter in signature.parameters.values()
             if parameter.name != "self"
         ]
-        name += re.sub(r"<[^>]* at 0x\w+>", "...", str(inspect.Signature(parameters)))
-    except (TypeError, ValueError):  # A property, or a class with a built-in constructor.
+        name += re.sub(r"<[^>]*( at 0x| from )[^>]*>", "...", str(inspect.Signature(parameters)))
+    except TypeError, ValueError:  # A property, or a class with a built-in constructor.
         pass
     return f"{indent}- `{name}` {' '.join((value.__doc__ or '').split())}".rstrip()
 

@@ -1,7 +1,5 @@
 """What the loops of `mx.nd` and `mx.sym` share: their arguments come as nested lists."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 

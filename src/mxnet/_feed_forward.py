@@ -1,7 +1,5 @@
 """`FeedForward`: MXNet's first training interface, as a front for `Module`."""
 
-from __future__ import annotations
-
 import logging
 import warnings
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """The gradient at every input of every operator of a graph, for a monitor to watch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

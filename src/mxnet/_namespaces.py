@@ -1,7 +1,5 @@
 """How operators become the functions of `mx.nd` and `mx.sym`."""
 
-from __future__ import annotations
-
 import importlib
 import inspect
 import sys

@@ -1,7 +1,5 @@
 """Subpackages that are imported when they are first used, to keep `import mxnet` quick."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType

@@ -1,7 +1,5 @@
 """A trained model as something to predict with: no labels, and its inputs told from its weights."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """From the tape to a Symbol."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator

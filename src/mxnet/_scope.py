@@ -1,7 +1,5 @@
 """Objects of which each thread has a current one, which a `with` block replaces."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from typing import Any, ClassVar, Self

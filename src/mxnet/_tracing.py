@@ -1,7 +1,5 @@
 """The trace of a `forward` that is written for arrays, during which symbols know their shapes."""
 
-from __future__ import annotations
-
 import threading
 from typing import Any
 

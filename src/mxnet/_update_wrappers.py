@@ -1,12 +1,10 @@
 """The functions of `nd.contrib` and `sym.contrib` that arrange the inputs of update operators."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
-Arrays: TypeAlias = Sequence[Any]
-Numbers: TypeAlias = Sequence[float]
+type Arrays = Sequence[Any]
+type Numbers = Sequence[float]
 
 
 def _interleaved(*columns: Arrays) -> list[Any]:

@@ -1,7 +1,5 @@
 """The hand-written functions that `mx.nd` and `mx.sym` share. Each picks an operator."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Attributes that all symbols made inside a `with` block get."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import ClassVar, Self

@@ -1,7 +1,5 @@
 """Recording computations on arrays, and differentiating them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

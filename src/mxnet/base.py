@@ -1,7 +1,5 @@
 """The errors, type groups and small helpers that the rest of the package shares."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys

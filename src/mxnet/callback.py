@@ -1,7 +1,5 @@
 """Callbacks for `Module.fit`. Log lines keep MXNet's form, since tools parse them."""
 
-from __future__ import annotations
-
 import logging
 import math
 import time

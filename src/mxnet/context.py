@@ -1,7 +1,5 @@
 """Contexts: the devices that arrays live on."""
 
-from __future__ import annotations
-
 import re
 import threading
 from operator import index

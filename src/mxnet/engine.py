@@ -1,7 +1,5 @@
 """MXNet's hint on how many operators to schedule together. Here each runs when it is called."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """`Executor`: a symbol bound to arrays."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence

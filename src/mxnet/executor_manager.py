@@ -1,7 +1,5 @@
 """The data-parallel executors of `FeedForward`'s time, as fronts for those of `Module`."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from typing import Any

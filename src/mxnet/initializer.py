@@ -1,7 +1,5 @@
 """Ways to give parameters their first values."""
 
-from __future__ import annotations
-
 import json
 import logging
 import math

@@ -1,7 +1,5 @@
 """Loggers whose lines start with the level, the time, the process and the place."""
 
-from __future__ import annotations
-
 import logging
 import warnings
 from logging import CRITICAL, DEBUG, ERROR, INFO, NOTSET, WARNING

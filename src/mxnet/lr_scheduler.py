@@ -1,7 +1,5 @@
 """Learning rates that follow the number of updates made."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Sequence

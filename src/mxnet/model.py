@@ -1,11 +1,9 @@
 """Checkpoints of symbolic models, and the old `FeedForward` model."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
@@ -15,8 +13,8 @@ from remx.errors import MXNetValueError
 
 __all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "save_checkpoint"]
 
-Params: TypeAlias = dict[str, NDArray]
-Prefix: TypeAlias = str | os.PathLike[str]
+type Params = dict[str, NDArray]
+type Prefix = str | os.PathLike[str]
 
 
 class BatchEndParam(NamedTuple):

@@ -1,7 +1,5 @@
 """Watching the values inside executors while a model trains."""
 
-from __future__ import annotations
-
 import logging
 import math
 import re

@@ -1,7 +1,5 @@
 """The automatic names of symbols."""
 
-from __future__ import annotations
-
 from mxnet._scope import Current, Scope
 
 

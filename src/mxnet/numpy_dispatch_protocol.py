@@ -3,8 +3,6 @@
 Every function that `mx.np` has is handed over; these lists are those that MXNet 1.x promised.
 """
 
-from __future__ import annotations
-
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -36,7 +34,7 @@ _NUMPY_ARRAY_UFUNC_LIST = [
 ]  # fmt: skip
 
 
-def with_array_function_protocol(func: T) -> T:
+def with_array_function_protocol[T](func: T) -> T:
     """Give `func` as it is: every NumPy that is supported has both protocols."""
     return func
 

@@ -1,7 +1,5 @@
 """Operators written in Python, for use through `mx.nd.Custom` and `mx.sym.Custom`."""
 
-from __future__ import annotations
-
 import ctypes as ctypes  # `import *` brings this and NDArrayHandle, as it does in MXNet.
 import itertools
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Seeding the random numbers, and drawing arrays of them."""
 
-from __future__ import annotations
-
 from mxnet.base import integer_types
 from mxnet.context import Context, usable
 from mxnet.ndarray.random import *  # noqa: F403

@@ -1,7 +1,5 @@
 """Reading and writing RecordIO (`.rec`) files."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Registries that let a class be chosen by name, or rebuilt from a JSON description."""
 
-from __future__ import annotations
-
 import json
 import warnings
 from collections import defaultdict

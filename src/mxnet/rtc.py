@@ -1,7 +1,5 @@
 """Users' own CUDA kernels, compiled at run time and launched on NDArrays."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple

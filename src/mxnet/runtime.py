@@ -1,7 +1,5 @@
 """Which of the optional features of an MXNet build are present."""
 
-from __future__ import annotations
-
 from importlib.util import find_spec
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Switches between MXNet's and NumPy's conventions, and small utilities."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import os
@@ -122,17 +120,17 @@ def _always_inside(scope: Callable[[], AbstractContextManager[None]], target: An
     return scoped
 
 
-def use_np_shape(func: T) -> T:
+def use_np_shape[T](func: T) -> T:
     """Decorate a function or a class so that it runs under `np_shape()`."""
     return _always_inside(np_shape, func)
 
 
-def use_np_array(func: T) -> T:
+def use_np_array[T](func: T) -> T:
     """Decorate a function or a class so that it runs under `np_array()`."""
     return _always_inside(np_array, func)
 
 
-def use_np(func: T) -> T:
+def use_np[T](func: T) -> T:
     """Both `use_np_shape` and `use_np_array`."""
     return use_np_shape(use_np_array(func))
 

@@ -3,8 +3,6 @@
 Coordinates are shares of the image's width and height.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Machine code on disk. Whatever is wrong with the cache costs time, and nothing else."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import os

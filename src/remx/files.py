@@ -1,7 +1,5 @@
 """Users' paths, and writing a file so that a failure leaves the previous one whole."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterator

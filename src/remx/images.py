@@ -1,19 +1,17 @@
 """Pixels as `(height, width, channels)` NumPy arrays, worked on by OpenCV without the GIL."""
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from remx.errors import MXNetValueError, ShapeError
 
-Box: TypeAlias = tuple[int, int, int, int]  # Left, top, width, height.
-Draws: TypeAlias = Any  # A `random.Random`, or the module itself.
+type Box = tuple[int, int, int, int]  # Left, top, width, height.
+type Draws = Any  # A `random.Random`, or the module itself.
 
 NEAREST, LINEAR, CUBIC, AREA, LANCZOS = range(5)
 AUTOMATIC, RANDOM = 9, 10

@@ -1,7 +1,5 @@
 """Memory for arrays. Large blocks are reused: touching fresh pages costs as much as a kernel."""
 
-from __future__ import annotations
-
 import gc
 import math
 import os
@@ -90,7 +88,7 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
     with _pool.lock:
         try:
             block = _pool.take(-(-size // step) * step)
-        except (MemoryError, ValueError):
+        except MemoryError, ValueError:
             raise OutOfMemoryError(
                 f"no memory for an array of shape {shape} and dtype {dtype} ({size:,} bytes)"
             ) from None

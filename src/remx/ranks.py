@@ -3,8 +3,6 @@
 `remx launch` runs this module on each host, in front of the user's command.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import signal

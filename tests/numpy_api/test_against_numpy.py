@@ -10,7 +10,7 @@ from numpy_api.cases import all_cases
 import mxnet as mx
 
 CASES = all_cases()
-NUMPY_1 = np.__version__ < "2"  # It widens 0-d arrays and quantiles to float64.
+
 TOLERANCE = {"float16": 2e-2, "float32": 2e-5, "float64": 1e-9}
 
 
@@ -47,8 +47,7 @@ def assert_same(results, case, arrays):
         assert type(result) is mx.np.ndarray
         assert result.shape == wanted.shape
         if given.kind == "f" and wanted.dtype != np.intp:
-            widened = NUMPY_1 and wanted.dtype == "float64" and result.dtype == given
-            assert widened or result.dtype == wanted.dtype
+            assert result.dtype == wanted.dtype
         widths = [d.name for d in (result.dtype, wanted.dtype, given) if d.kind == "f"]
         tolerance = max([0, *(TOLERANCE[name] for name in widths)])
         np.testing.assert_allclose(

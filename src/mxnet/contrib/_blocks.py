@@ -1,7 +1,5 @@
 """Taking a block apart into a graph and parameters, and making one from their rewritten forms."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from mxnet import symbol

@@ -1,7 +1,5 @@
 """The first interface to autograd, in which training and recording are one switch."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

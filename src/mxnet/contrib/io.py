@@ -1,7 +1,5 @@
 """A Gluon DataLoader as an iterator for Module."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from mxnet import ndarray as nd

@@ -1,7 +1,5 @@
 """Metrics as TensorBoard's event files."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

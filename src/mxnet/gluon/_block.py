@@ -1,7 +1,5 @@
 """`Block`: a tree of layers and their parameters."""
 
-from __future__ import annotations
-
 import os
 import re
 import warnings

@@ -1,7 +1,5 @@
 """A traced graph joined to its parameters, ready to be run on inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Fetching files, and checking them."""
 
-from __future__ import annotations
-
 import hashlib
 import logging
 import os

@@ -1,7 +1,5 @@
 """Compiling a HybridBlock that defines `forward` on `mx.np` arrays, as in MXNet 2.0."""
 
-from __future__ import annotations
-
 import functools
 import warnings
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Functions that are called around a block's forward pass."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`HybridBlock`: a block that runs eagerly, or is traced once and run as a graph."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Sequence

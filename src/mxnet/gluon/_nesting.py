@@ -3,8 +3,6 @@
 A format mirrors the nesting: 0 is one tensor, -1 is None, and n is a symbol with n outputs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

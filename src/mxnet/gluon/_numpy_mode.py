@@ -1,7 +1,5 @@
 """Gluon's own layers are written once, in the classic operators, and serve `mx.np` arrays too."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,10 +1,8 @@
 """A named array that a block owns, with a copy and a gradient on each context."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +17,7 @@ from remx.errors import MXNetError
 from remx.operators.sparse.arrays import sparse_zeros
 from remx.runtime import MODE
 
-Contexts: TypeAlias = Context | Sequence[Context] | None
+type Contexts = Context | Sequence[Context] | None
 DEFAULT_INITIALIZER = initializer.Uniform()
 _STORAGE_TYPES = ("default", "row_sparse", "csr")
 

@@ -1,11 +1,9 @@
 """Parameters by name: creating, sharing, saving and loading them."""
 
-from __future__ import annotations
-
 import os
 from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from mxnet.context import Context
 from mxnet.gluon._parameter import DEFAULT_INITIALIZER, Constant, Contexts, Parameter
 from mxnet.ndarray import NDArray
 
-Path: TypeAlias = str | os.PathLike[str]
+type Path = str | os.PathLike[str]
 
 
 class ParameterDict:

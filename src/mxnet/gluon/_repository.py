@@ -1,7 +1,5 @@
 """Published models, data sets and embeddings, kept on disk and checked against their hashes."""
 
-from __future__ import annotations
-
 import logging
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Name scopes, from which blocks, parameters and operators get their automatic names."""
 
-from __future__ import annotations
-
 import threading
 from collections import Counter
 from typing import Any

@@ -1,7 +1,5 @@
 """The files of `Block.save`: the tree of blocks as JSON, and the parameters by their paths."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import os

@@ -1,7 +1,5 @@
 """The table that `Block.summary` prints."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any

@@ -1,7 +1,5 @@
 """`SymbolBlock`: a block made from a graph."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import Any

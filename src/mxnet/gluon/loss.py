@@ -3,8 +3,6 @@
 `weight` scales the whole loss. `sample_weight` scales its elements, and is broadcast against them.
 """
 
-from __future__ import annotations
-
 import math
 from numbers import Real
 from typing import Any

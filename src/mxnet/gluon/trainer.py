@@ -1,7 +1,5 @@
 """`Trainer`: applies an optimizer to parameters after a backward pass."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any

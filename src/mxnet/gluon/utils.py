@@ -1,7 +1,5 @@
 """Splitting batches over contexts, clipping gradients, and fetching files."""
 
-from __future__ import annotations
-
 import math
 import os
 import warnings

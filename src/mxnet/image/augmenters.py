@@ -1,7 +1,5 @@
 """Callable steps that change an image. They draw from Python's `random`."""
 
-from __future__ import annotations
-
 import json
 import math
 import random

@@ -4,8 +4,6 @@ A label is a NumPy array with a row for each object: its class, then left, top, 
 as shares of the image, then anything else.
 """
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """`ImageDetIter`: batches of images and their objects."""
 
-from __future__ import annotations
-
 import logging
 import random
 from collections.abc import Iterator, Mapping, Sequence

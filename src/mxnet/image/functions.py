@@ -3,8 +3,6 @@
 `interp` is 0 nearest, 1 linear, 2 cubic, 3 area, 4 Lanczos, 9 the best for the sizes, 10 random.
 """
 
-from __future__ import annotations
-
 import importlib
 import numbers
 import random

@@ -1,7 +1,5 @@
 """`ImageIter`: batches from records or image files, through augmenters written in Python."""
 
-from __future__ import annotations
-
 import os
 import random
 import warnings

@@ -1,7 +1,5 @@
 """Batches from arrays."""
 
-from __future__ import annotations
-
 import warnings
 from collections import OrderedDict
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The arguments of `ImageRecordIter`, and what they do to one image."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from random import Random

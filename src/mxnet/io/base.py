@@ -1,7 +1,5 @@
 """Batches, their descriptions, and the protocol of an iterator."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 

@@ -1,7 +1,5 @@
 """The arguments of `ImageDetRecordIter`, and what they do to an image and its objects."""
 
-from __future__ import annotations
-
 import math
 from random import Random
 

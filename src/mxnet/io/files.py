@@ -1,14 +1,12 @@
 """What the iterators over files share: their options, and passes in batches of one size."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import warnings
 from ast import literal_eval
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeVar, get_args
 
 import numpy as np
 
@@ -19,29 +17,28 @@ from mxnet.ndarray.conversion import checked_dtype
 from remx.errors import MXNetValueError
 
 Kind = TypeVar("Kind", bound=type)
-Ints: TypeAlias = tuple[int, ...]
-Floats: TypeAlias = tuple[float, ...]
-Loading: TypeAlias = Callable[[], tuple[np.ndarray, np.ndarray, np.ndarray]]  # Data, labels, ids.
+type Ints = tuple[int, ...]
+type Floats = tuple[float, ...]
+type Loading = Callable[[], tuple[np.ndarray, np.ndarray, np.ndarray]]  # Data, labels, ids.
 
 
-def option_class(kind: Kind) -> Kind:
+def option_class[Kind: type](kind: Kind) -> Kind:
     """A dataclass with nothing but `__init__`, as each method takes time to make at import."""
     return dataclasses.dataclass(kw_only=True, repr=False, eq=False)(kind)  # type: ignore[return-value]
 
 
-def _parsed(kind: str, value: Any) -> Any:
+def _parsed(kind: Any, value: Any) -> Any:
     """An option of the annotated `kind`, which may be given as text."""
-    if kind == "Any":
+    if kind is Any:
         return value
-    if kind == "str":
+    if kind is str:
         return os.fspath(value)
     if isinstance(value, str):
         value = literal_eval(value.strip().capitalize())
-    if kind in ("Ints", "Floats"):
-        return tuple(map(int if kind == "Ints" else float, np.ravel(value)))
-    if value is None:
-        return None
-    return {"bool": bool, "int": int, "float": float}[kind.removesuffix(" | None")](value)
+    if kind in (Ints, Floats):
+        return tuple(map(int if kind is Ints else float, np.ravel(value)))
+    number, *_ = get_args(kind) or (kind,)
+    return None if value is None else number(value)
 
 
 @option_class
@@ -117,8 +114,8 @@ class MXDataIter(DataIter):
         for key, field in fields.items():
             if given.get(key) is not None:
                 try:
-                    values[key] = _parsed(str(field.type), given[key])
-                except (TypeError, ValueError, SyntaxError):
+                    values[key] = _parsed(field.type, given[key])
+                except TypeError, ValueError, SyntaxError:
                     raise MXNetValueError(f"{name}: {key} cannot be {given[key]!r}") from None
             elif field.default is dataclasses.MISSING:
                 raise MXNetValueError(f"{name} needs the argument {key}")

@@ -1,7 +1,5 @@
 """Batches of csr arrays from LibSVM files."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

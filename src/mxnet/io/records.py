@@ -1,7 +1,5 @@
 """Batches of images from RecordIO files, decoded and augmented ahead on threads."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from random import Random

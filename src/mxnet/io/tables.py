@@ -1,7 +1,5 @@
 """Batches from CSV files and from MNIST's files."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Iterators that draw from other iterators."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The store whose workers do not wait for each other. Each key lives on one of them."""
 
-from __future__ import annotations
-
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """The interface of a store, and the choice of one by name."""
 
-from __future__ import annotations
-
 import os
 from typing import Any, TypeVar
 

@@ -3,8 +3,6 @@
 Dense arrays meet the transport here alone. Those on a GPU are staged through the host.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any

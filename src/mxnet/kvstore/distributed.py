@@ -1,7 +1,5 @@
 """What the stores that span workers have in common."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Joining the job that a launcher has started, and failing in a way that ends all of it."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import sys

@@ -1,13 +1,11 @@
 """The store for the devices of one process."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping
 from itertools import cycle
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +22,8 @@ from remx.operators.sparse.selection import distinct_rows, retained
 from remx.primitives import Tensor
 from remx.runtime import Function
 
-Key: TypeAlias = int | str
-Groups: TypeAlias = dict[Key, list[NDArray]]
+type Key = int | str
+type Groups = dict[Key, list[NDArray]]
 
 
 @Function

@@ -1,7 +1,5 @@
 """The transport on MPI. Importing this module initializes MPI."""
 
-from __future__ import annotations
-
 import atexit
 import hashlib
 import math
@@ -34,7 +32,7 @@ class DisagreementError(MXNetError):
     """The workers have made different collective calls. It is raised on all of them."""
 
 
-def _wait_for(poll: Callable[[], T | None], spin: float = _SPIN_SECONDS) -> T:
+def _wait_for[T](poll: Callable[[], T | None], spin: float = _SPIN_SECONDS) -> T:
     """MPI's own waiting would occupy a core, and not hear Ctrl-C."""
     start = time.perf_counter()
     while not (result := poll()):

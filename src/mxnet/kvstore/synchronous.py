@@ -1,7 +1,5 @@
 """Stores whose workers move in step. Each has all values, and makes the same update of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 

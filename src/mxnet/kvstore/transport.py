@@ -1,7 +1,5 @@
 """What the distributed stores need of a communication library."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeVar
 

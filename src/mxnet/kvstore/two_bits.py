@@ -1,7 +1,5 @@
 """Compressed gradients on their way: each value is -1, 0 or 1 times a threshold."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,10 +1,8 @@
 """`EvalMetric`, metrics made of others or of a function, and the choice of one by name."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy
 
@@ -12,7 +10,7 @@ from mxnet import registry
 from mxnet.ndarray import NDArray
 from remx.graph.dtypes import is_float
 
-Names: TypeAlias = Sequence[str] | None
+type Names = Sequence[str] | None
 
 
 def check_label_shapes(labels: Any, preds: Any, wrap: bool = False, shape: bool = False) -> Any:

@@ -1,7 +1,5 @@
 """Metrics that compare predicted classes with labels."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import reduce

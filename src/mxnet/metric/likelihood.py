@@ -1,7 +1,5 @@
 """Metrics of the probability that a model gives to the right class."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from typing import Any

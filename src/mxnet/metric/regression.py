@@ -1,7 +1,5 @@
 """Metrics of real-valued predictions."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

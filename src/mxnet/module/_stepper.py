@@ -1,7 +1,5 @@
 """How a module's gradients become updates: directly, or by way of a kvstore."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import Any

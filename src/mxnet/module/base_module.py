@@ -1,12 +1,10 @@
 """`BaseModule`: the loops for training, scoring and prediction, over steps that subclasses give."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from mxnet import metric
 from mxnet import ndarray as nd
@@ -18,7 +16,7 @@ from mxnet.ndarray import NDArray
 
 DEFAULT_INITIALIZER = Uniform(0.01)
 DEFAULT_RATE = (("learning_rate", 0.01),)
-RowIds: TypeAlias = Callable[[Any], Params] | None
+type RowIds = Callable[[Any], Params] | None
 
 
 class UsageError(MXNetError, AssertionError):

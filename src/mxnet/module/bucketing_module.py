@@ -1,7 +1,5 @@
 """`BucketingModule`: a symbol for each size of input, with one set of parameters."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """One executor for each context, each with its share of a batch."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 from collections.abc import Mapping, Sequence

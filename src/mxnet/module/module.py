@@ -1,7 +1,5 @@
 """`Module`: one symbol, on one context or several."""
 
-from __future__ import annotations
-
 import logging
 import warnings
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Modules that compute in Python."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """`SequentialModule`: modules in a chain."""
 
-from __future__ import annotations
-
 import copy
 import logging
 from collections import Counter

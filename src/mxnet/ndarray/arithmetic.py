@@ -4,8 +4,6 @@ Small float arrays go straight to NumPy. Each method spells that path out, becau
 Python call would cost a fifth of the whole operation.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Calling a Symbol on NDArrays."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from mxnet.base import _as_list

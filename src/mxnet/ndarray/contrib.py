@@ -1,7 +1,5 @@
 """Operators that MXNet counts as experimental."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from mxnet.ndarray import control_flow as _control_flow

@@ -1,7 +1,5 @@
 """Loops and branches that run at once. They match those of `mx.sym.contrib`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

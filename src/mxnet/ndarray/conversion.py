@@ -1,7 +1,5 @@
 """Copies of an array: on another context, in another dtype, or as NumPy and Python values."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any, Self
 
@@ -30,7 +28,7 @@ def checked_dtype(dtype: Any) -> DType:
     """The dtype that a `dtype` argument means. None is float32."""
     try:
         return _dtypes[dtype]
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         pass
     if isinstance(dtype, Array):  # NumPy 1 took an array for its dtype, which Sockeye counts on.
         return dtype._spec.dtype

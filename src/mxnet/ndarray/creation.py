@@ -1,7 +1,5 @@
 """Making arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import suppress
 from operator import index

@@ -1,7 +1,5 @@
 """Decoding images. These are no graph operators, as the shape of the result is in the bytes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Calling operators on NDArrays, and the generated functions that do so."""
 
-from __future__ import annotations
-
 import mmap
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -41,7 +39,7 @@ def check_overwritable(target: Array) -> None:
         )
 
 
-def placed(array: A, device: Context) -> A:
+def placed[A: Array](array: A, device: Context) -> A:
     """Finish a new array.
 
     On cpu_shared it gets memory that forked processes see too, and on cpu_pinned, once a GPU is in

@@ -1,7 +1,5 @@
 """The functions of `mx.nd` that are not one operator each."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The methods of an array that concern autograd."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 from mxnet.ndarray.conversion import checked_stype

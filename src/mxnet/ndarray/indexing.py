@@ -1,7 +1,5 @@
 """`x[key]` and `x[key] = value`, by NumPy's rules. Only a contiguous selection is a view."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -193,7 +191,7 @@ class Indexing(Array):
         data = self._write()
         try:
             data[key] = values
-        except (IndexError, ValueError):
+        except IndexError, ValueError:
             _fitted(values.shape, _select(data, key).shape)
             raise
         if is_array and value._storage is not None:

@@ -1,7 +1,5 @@
 """Sharing memory with other libraries, and pickling."""
 
-from __future__ import annotations
-
 import ctypes
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -40,7 +38,7 @@ def to_stored(array: Array) -> StoredArray:
     )
 
 
-def from_stored(kind: type[A], stored: StoredArray) -> A:
+def from_stored[A: Array](kind: type[A], stored: StoredArray) -> A:
     """The array of a file. It is on cpu(0), wherever it was saved from."""
     values = np.empty(0, np.float32) if stored.values is None else stored.values
     values = np.require(values, requirements=["C", "W"])
@@ -50,7 +48,7 @@ def from_stored(kind: type[A], stored: StoredArray) -> A:
     return sparse(Pattern(stored.shape, stored.indices.astype(np.int64), indptr, False), values)
 
 
-def borrowed(kind: type[A], data: np.ndarray) -> A:
+def borrowed[A: Array](kind: type[A], data: np.ndarray) -> A:
     """An array on memory that its owner may change at any time."""
     checked_dtype(data.dtype)
     if not data.flags.c_contiguous:
@@ -94,7 +92,7 @@ def _capsule_device(capsule: Any) -> tuple[int, int]:
     return family, number
 
 
-def unpacked(kind: type[A], dlpack: Any) -> A:
+def unpacked[A: Array](kind: type[A], dlpack: Any) -> A:
     """An array on the memory of a DLPack capsule, or of an object that can give one."""
     is_capsule = not hasattr(dlpack, "__dlpack__")
     family, number = _capsule_device(dlpack) if is_capsule else dlpack.__dlpack_device__()

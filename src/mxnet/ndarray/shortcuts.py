@@ -1,7 +1,5 @@
 """Finding the one NumPy function to which an operator on small float arrays comes down."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -17,7 +15,7 @@ from remx.runtime.caches import remember
 from remx.runtime.tiers import forced_tier
 
 SMALL = 0 if forced_tier() == "compile" else 16384  # From here on a kernel may be worth calling.
-LARGEST_NUMBER = 6e4  # NumPy 1 widens a result if the number in it looks too large.
+LARGEST_NUMBER = 2.0**53  # A larger integer would be rounded, or refused by NumPy.
 _MOST_SPECS = 512
 
 

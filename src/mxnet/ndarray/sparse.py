@@ -1,7 +1,5 @@
 """Sparse arrays, and the operators that MXNet lists for them."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any

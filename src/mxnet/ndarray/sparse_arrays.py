@@ -1,7 +1,5 @@
 """The classes of sparse arrays."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable

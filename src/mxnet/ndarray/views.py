@@ -1,7 +1,5 @@
 """Arrays that share memory, and how gradients pass through them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import lru_cache
@@ -57,7 +55,7 @@ class View(Step):
         return _EMBED((head, kind._allocated(self.whole, head._device)), (self.start,))
 
 
-def view_of(base: A, data: np.ndarray, start: int | None = 0) -> A:
+def view_of[A: Array](base: A, data: np.ndarray, start: int | None = 0) -> A:
     """A view on `data`, which lies in `base` from the flat position `start`, if that is known."""
     view = base._view(data)
     if MODE.recording:
@@ -69,7 +67,7 @@ def view_of(base: A, data: np.ndarray, start: int | None = 0) -> A:
     return view
 
 
-def derived(origin: A, data: np.ndarray) -> A:
+def derived[A: Array](origin: A, data: np.ndarray) -> A:
     """An array of new values that NumPy took from `origin`, whose failure it shares."""
     result = origin._adopt(data, origin._device._results)
     if origin._storage is not None:

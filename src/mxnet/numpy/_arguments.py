@@ -1,7 +1,5 @@
 """Python's numbers and lists as operands, without the rounding to float32 where it would show."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as onp

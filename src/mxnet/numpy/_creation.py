@@ -1,7 +1,5 @@
 """Making arrays. The dtype is float32 unless it is given, or comes with a NumPy array."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as onp

@@ -4,8 +4,6 @@ A function of `mx.np` sorts its arguments and ends in `call`. Where NumPy's sign
 operator's own, `generated` makes the function.
 """
 
-from __future__ import annotations
-
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence

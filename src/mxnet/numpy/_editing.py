@@ -1,7 +1,5 @@
 """Inserting and deleting slices, interpolation, and windows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as onp

@@ -1,7 +1,5 @@
 """Functions of each element. Small float arrays take the short path of `mx.nd`."""
 
-from __future__ import annotations
-
 import builtins
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any

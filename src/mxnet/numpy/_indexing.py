@@ -1,7 +1,5 @@
 """Functions that read at positions, or find them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

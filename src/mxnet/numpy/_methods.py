@@ -1,7 +1,5 @@
 """The methods that arrays and symbols share, each of which calls a function."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

@@ -3,8 +3,6 @@
 All but `polyval` and `vander` read the lengths of their arguments.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as onp

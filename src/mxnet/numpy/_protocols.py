@@ -1,7 +1,5 @@
 """NumPy's own functions on our arrays: ours where there is one, and otherwise NumPy's on copies."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 from collections.abc import Callable
@@ -79,10 +77,8 @@ def _run(function: Any, module: str, name: str, args: Any, kwargs: Any) -> Any:
 
 # These order their later arguments differently from NumPy's, so those are passed by name.
 _REORDERED = {"sum", "max", "amax", "min", "amin", "all", "any", "take", "trace"}
-# Where NumPy 1 and MXNet give lists.
+# Where MXNet gives lists.
 _GIVING_TUPLES = {"atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "meshgrid"}
-if onp.__version__.startswith("1."):
-    _GIVING_TUPLES.clear()
 _NAMING_RESULTS = {"eig", "eigh", "qr", "slogdet"}
 _WRITING = {"copyto", "put", "place", "putmask", "put_along_axis", "fill_diagonal"}
 

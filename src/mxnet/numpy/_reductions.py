@@ -1,7 +1,5 @@
 """Functions that combine the elements along some axes."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

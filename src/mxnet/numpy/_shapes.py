@@ -1,7 +1,5 @@
 """Functions that rearrange, join, split, repeat and pad arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 

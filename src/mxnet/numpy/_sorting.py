@@ -1,7 +1,5 @@
 """Sorting, searching, and arrays as sets."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as onp

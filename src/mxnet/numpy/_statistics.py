@@ -1,7 +1,5 @@
 """Quantiles, weighted means, covariances and histograms."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as onp

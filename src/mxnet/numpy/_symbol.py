@@ -1,7 +1,5 @@
 """The symbols of `mx.sym.np`."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Functions with no derivative and no operator, which NumPy computes on copies."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as onp

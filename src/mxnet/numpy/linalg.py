@@ -1,7 +1,5 @@
 """Linear algebra on the last two axes, with gradients."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

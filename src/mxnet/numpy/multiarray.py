@@ -1,7 +1,5 @@
 """The `ndarray` class."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from operator import index
 from typing import Any

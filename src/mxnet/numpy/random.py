@@ -1,7 +1,5 @@
 """Random arrays. Parameters may be arrays, which get gradients where a draw depends on them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

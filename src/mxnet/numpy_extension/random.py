@@ -1,7 +1,5 @@
 """Samplers that NumPy lacks."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from mxnet.numpy.random import draw, seed

@@ -1,7 +1,5 @@
 """Files of `mx.np` arrays, and sharing their memory."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Exporting to ONNX."""
 
-from __future__ import annotations
-
 import logging
 import os
 import warnings

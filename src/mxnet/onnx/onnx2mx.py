@@ -1,7 +1,5 @@
 """Importing from ONNX."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

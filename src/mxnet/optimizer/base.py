@@ -1,16 +1,14 @@
 """`Optimizer`: learning rates, multipliers, update counts and mixed precision."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from mxnet import registry
 from mxnet.lr_scheduler import LRScheduler
 from mxnet.ndarray import NDArray
 
-Index: TypeAlias = int | str
+type Index = int | str
 C = TypeVar("C", bound=type)
 
 

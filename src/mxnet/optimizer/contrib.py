@@ -1,7 +1,5 @@
 """Less common optimizers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

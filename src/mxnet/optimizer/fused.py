@@ -1,7 +1,5 @@
 """Optimizers that update all the weights of a step in one call to the engine."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, ClassVar

@@ -3,8 +3,6 @@
 Each also takes the arguments of `Optimizer`. Below, `g` is the rescaled, clipped gradient.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """Optimizer states as pickles that MXNet can read, loaded without running code from them."""
 
-from __future__ import annotations
-
 import io
 import pickle
 import pickletools

@@ -1,7 +1,5 @@
 """`Updater`: an optimizer together with the state of each weight."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any

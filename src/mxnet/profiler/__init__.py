@@ -1,7 +1,5 @@
 """Where the time goes: Chrome traces and tables of operators, kernels and the user's own marks."""
 
-from __future__ import annotations
-
 import atexit
 import json
 import os

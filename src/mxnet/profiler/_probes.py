@@ -1,7 +1,5 @@
 """Timed stand-ins for the engine's entry points. They are in place only while profiling."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 import threading

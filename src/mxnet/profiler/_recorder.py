@@ -1,7 +1,5 @@
 """What has been measured: events for a Chrome trace, and running totals."""
 
-from __future__ import annotations
-
 import json
 import os
 import threading

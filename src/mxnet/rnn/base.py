@@ -1,7 +1,5 @@
 """What all symbolic cells share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The Elman, LSTM and GRU cells, fully connected or convolutional."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

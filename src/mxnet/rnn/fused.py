@@ -1,7 +1,5 @@
 """The cell that is one RNN operator for all layers and steps."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 from typing import Any

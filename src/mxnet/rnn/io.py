@@ -1,7 +1,5 @@
 """Sentences as numbers, in batches of similar length."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 import random

@@ -1,7 +1,5 @@
 """Checkpoints that hold an array for each gate, so that fused and plain cells can share them."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

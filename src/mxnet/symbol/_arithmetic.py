@@ -1,7 +1,5 @@
 """Python's operators on symbols."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NoReturn
 

@@ -1,7 +1,5 @@
 """Finding or making the arrays that a symbol is bound to."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Making the nodes of a symbol: applying an operator, and plugging one graph into another."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

@@ -1,10 +1,8 @@
 """`infer_shape` and `infer_type`: MXNet's conventions around the solver."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from remx.errors import MXNetError, MXNetTypeError, MXNetValueError
 from remx.graph.dtypes import DType
@@ -19,7 +17,7 @@ from remx.operators.graph import (
 from remx.operators.graph.inference import from_mxnet, is_known, to_mxnet
 from remx.operators.solver import PartialShape
 
-Inferred: TypeAlias = tuple[Any, Any, Any]  # For the arguments, the outputs and the states.
+type Inferred = tuple[Any, Any, Any]  # For the arguments, the outputs and the states.
 _MOST_LISTED = 10
 
 

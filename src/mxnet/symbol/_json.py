@@ -1,7 +1,5 @@
 """From graphs of operators to symbol JSON and back."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from mxnet.symbol._compose import compose, new_input, set_default_initializers

@@ -1,7 +1,5 @@
 """A module of `mx.np` or `mx.npx` as `mx.sym` shows it."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable

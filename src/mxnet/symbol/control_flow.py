@@ -1,7 +1,5 @@
 """Loops and branches as nodes that hold their bodies as subgraphs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The hand-written functions of `mx.sym`, each of which picks an operator."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from mxnet._wrappers import BINARY, Wrappers

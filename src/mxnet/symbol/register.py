@@ -1,7 +1,5 @@
 """The function that `mx.sym` offers for each operator."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`Symbol`, and the functions that make one other than by applying an operator."""
 
-from __future__ import annotations
-
 import builtins
 import os
 import sys

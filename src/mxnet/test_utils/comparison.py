@@ -1,9 +1,7 @@
 """Comparing arrays, within tolerances that suit their dtypes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +14,7 @@ __all__ = [
     "get_tolerance", "get_tols", "locationError", "same", "same_array",
 ]  # fmt: skip
 
-Tolerance: TypeAlias = float | Mapping[Any, float] | None  # A number, or one for each dtype.
+type Tolerance = float | Mapping[Any, float] | None  # A number, or one for each dtype.
 _EXACT = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 
 

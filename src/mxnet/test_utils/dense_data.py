@@ -1,7 +1,5 @@
 """Shapes, arrays and matrices for tests, drawn from NumPy's global random state."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Fetching the data sets and models that examples use."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import os
@@ -111,7 +109,7 @@ def get_mnist() -> dict[str, np.ndarray]:
     for key, name in _MNIST_FILES.items():
         with gzip.open(download(f"{DATA_URL}/data/mnist/{name}.gz")) as file:
             shape = np.frombuffer(file.read(4 * file.read(4)[3]), ">u4")
-            values = np.frombuffer(file.read(), np.uint8).reshape(shape)
+            values = np.frombuffer(file.read(), np.uint8).reshape(shape.tolist())
         is_image = values.ndim == 3
         parts[key] = (
             values[:, None].astype(np.float32) / 255 if is_image else values.astype(np.int8)

@@ -1,7 +1,5 @@
 """The surroundings of a test: its context, its environment, its retries and its failures."""
 
-from __future__ import annotations
-
 import functools
 import os
 import platform

@@ -1,11 +1,9 @@
 """Statistical tests of a sampler: a function from a count to that many samples."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +13,7 @@ __all__ = [
     "chi_square_check", "gen_buckets_probs_with_ppf", "mean_check", "var_check", "verify_generator",
 ]  # fmt: skip
 
-Sampler: TypeAlias = Callable[[int], Any]
+type Sampler = Callable[[int], Any]
 
 
 def _draw(generator: Sampler, count: int) -> np.ndarray:

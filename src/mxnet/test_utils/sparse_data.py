@@ -1,9 +1,7 @@
 """Random NDArrays of any storage type."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +14,7 @@ __all__ = [
     "shuffle_csr_column_indices",
 ]  # fmt: skip
 
-Modifier: TypeAlias = Callable[[Any], Any] | None
+type Modifier = Callable[[Any], Any] | None
 
 
 def _uniform_pattern(rows: int, columns: int, stored: int) -> tuple[np.ndarray, np.ndarray]:
@@ -35,9 +33,9 @@ def _power_law_pattern(rows: int, columns: int, stored: int) -> tuple[np.ndarray
     for row in range(rows):
         width = min(2 * width, columns)
         counts[row] += min(width - 1, spare)
-        spare -= counts[row] - 1
+        spare -= int(counts[row]) - 1
     for row in reversed(range(rows)):  # At a high density, doubling leaves elements over.
-        extra = min(columns - counts[row], spare)
+        extra = min(columns - int(counts[row]), spare)
         counts[row] += extra
         spare -= extra
     indptr = np.concatenate([[0], np.cumsum(counts)])

@@ -1,12 +1,10 @@
 """Checks of a symbol's outputs and gradients."""
 
-from __future__ import annotations
-
 import json
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +22,7 @@ __all__ = [
     "check_symbolic_forward", "numeric_grad", "same_symbol_structure", "simple_forward",
 ]  # fmt: skip
 
-Named: TypeAlias = Mapping[str, Any] | Sequence[Any]  # By name, or in the symbol's order.
+type Named = Mapping[str, Any] | Sequence[Any]  # By name, or in the symbol's order.
 
 
 def _by_name(names: Sequence[str], values: Named | str) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Checks of optimizers and Gluon blocks, and an iterator for timing them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the table and the picture both show of a symbol's nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A symbol as a Graphviz picture."""
 
-from __future__ import annotations
-
 import json
 import warnings
 from collections import Counter

@@ -1,7 +1,5 @@
 """A symbol as a table of layers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Reverse-mode differentiation of a graph of primitives, into more primitives."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,11 +1,9 @@
 """`Scan`: a loop as one primitive. It lives here because its gradient differentiates its body."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +18,7 @@ from remx.primitives.contraction import Contract
 from remx.primitives.tensor import Item
 from remx.primitives.views import Broadcast, Reshape, Transpose
 
-Step: TypeAlias = Callable[[list[Tensor], list[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]]
+type Step = Callable[[list[Tensor], list[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]]
 
 _COSTLY = (Kind.CONTRACT, Kind.REDUCE, Kind.OPAQUE)
 _COST_WORTH_SAVING = 20  # That of a transcendental function.

@@ -1,7 +1,5 @@
 """Copying part of a graph with some of its nodes replaced."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import partial
 

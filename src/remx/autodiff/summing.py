@@ -1,7 +1,5 @@
 """Adding up the gradients that reach one value."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 

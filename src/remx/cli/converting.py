@@ -1,7 +1,5 @@
 """Convert a saved model to ONNX, or its parameters to .safetensors or .npz."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import tempfile

@@ -1,7 +1,5 @@
 """Show what remx finds on this machine: the processor, threads, GPUs, MPI and its cache."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import platform

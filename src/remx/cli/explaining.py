@@ -1,7 +1,5 @@
 """Show the fused kernels of a model, with their time, share of the peak and memory."""
 
-from __future__ import annotations
-
 import argparse
 import statistics
 from pathlib import Path

@@ -1,7 +1,5 @@
 """List the images under a folder, or pack the listed images into RecordIO files."""
 
-from __future__ import annotations
-
 import argparse
 import glob
 import os

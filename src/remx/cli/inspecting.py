@@ -1,7 +1,5 @@
 """Show what a symbol, parameter, record or ONNX file holds."""
 
-from __future__ import annotations
-
 import argparse
 import math
 from collections import Counter

@@ -1,7 +1,5 @@
 """The picture of `remx explain`: a bar for each kernel, in running order."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import Any

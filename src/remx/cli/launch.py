@@ -1,7 +1,5 @@
 """Start the workers of a distributed job through mpiexec, on this machine or on several."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

@@ -3,8 +3,6 @@
 The engine is imported inside the functions, so that `remx --help` need not wait for it.
 """
 
-from __future__ import annotations
-
 import argparse
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Predict with a saved model, from images or .npy files."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from collections.abc import Iterator, Mapping

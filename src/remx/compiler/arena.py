@@ -1,7 +1,5 @@
 """The memory plan: buffers that are never alive together share their bytes."""
 
-from __future__ import annotations
-
 from bisect import bisect
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple

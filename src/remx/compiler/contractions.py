@@ -1,7 +1,5 @@
 """Products and convolutions in simpler primitives, for the back ends' rules."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import remx.primitives as P

@@ -1,7 +1,5 @@
 """Opaque primitives between the native calls of a plan."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any

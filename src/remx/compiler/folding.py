@@ -1,7 +1,5 @@
 """What follows from the stable inputs alone, and folding BatchNorm into the weights."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass

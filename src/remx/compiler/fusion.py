@@ -4,8 +4,6 @@ Each stored node, in turn, joins a kernel that makes or reads one of its operand
 the same loops and needs that kernel's values only at its own position. Otherwise it starts one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any

@@ -5,8 +5,6 @@ last and gives its result that way, and every other value takes the order of its
 the layout spreads through the network, and transposes remain only at its edges.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """From nodes to kernel expressions."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from typing import Any

@@ -1,11 +1,9 @@
 """What the plans of all back ends share: where each buffer lives, and the order of the stages."""
 
-from __future__ import annotations
-
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from remx.graph import Binding, Program
 from remx.kernel.kernels import Buffer
 from remx.settings import switch
 
-Place: TypeAlias = tuple[int, int]  # A slot in the tuple of arrays, and a byte offset.
+type Place = tuple[int, int]  # A slot in the tuple of arrays, and a byte offset.
 BYTE = np.dtype(np.uint8)
 
 

@@ -1,7 +1,5 @@
 """Large values that the backward pass makes again from one that it keeps anyway."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 

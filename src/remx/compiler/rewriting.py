@@ -1,15 +1,13 @@
 """Applying rewrite rules to a graph, while merging common subexpressions and dropping dead code."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from remx.graph import topological_order
 from remx.graph.node import made_for
 from remx.primitives import Tensor
 
-Rule: TypeAlias = Callable[[Tensor], Tensor | None]
+type Rule = Callable[[Tensor], Tensor | None]
 
 
 class Rules:

@@ -1,7 +1,5 @@
 """The compiler's driver: a program in, kernels in running order out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """Rewrites that help on any target, and leave the numbers as they are."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

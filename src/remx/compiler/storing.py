@@ -1,7 +1,5 @@
 """Which values are stored, and which are computed again by each kernel that uses them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """Loops inside a plan: a scan's body is compiled once, and listed again for each turn."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache

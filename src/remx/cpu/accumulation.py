@@ -4,8 +4,6 @@ Operands narrower than 32 bits come in words: two bfloat16 or four bytes that ar
 depth. One step multiplies a word of a row by a vector of words, and adds up within each word.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from remx.cpu.builder import Builder, Value, constant

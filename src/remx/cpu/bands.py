@@ -5,8 +5,6 @@ task takes a band of them through the whole chain, with the same machine code on
 A buffer that only the chain uses shrinks to one band for each thread.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

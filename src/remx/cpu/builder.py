@@ -1,7 +1,5 @@
 """Writing LLVM IR as text, with loops and branches as `with` blocks."""
 
-from __future__ import annotations
-
 import itertools
 import struct
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The tables that the native scheduler runs: a stage's steps at given sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any

@@ -4,8 +4,6 @@ Inside this file an image is `[batch, *space, channels]`, and a filter bank is
 `[group, *kernel, inputs, outputs]`.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

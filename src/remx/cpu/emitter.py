@@ -1,7 +1,5 @@
 """From a listing to LLVM IR. Each value is computed in the outermost loop that determines it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

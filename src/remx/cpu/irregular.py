@@ -1,7 +1,5 @@
 """Primitives that NumPy would run slowly, as routines inside the plan."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any

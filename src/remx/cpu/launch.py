@@ -1,7 +1,5 @@
 """What a generator makes of a kernel."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 

@@ -4,8 +4,6 @@ The list is all that code generation sees, so it is also the key under which the
 kernels that differ in sizes, strides or buffers alone share their machine code.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple

@@ -5,8 +5,6 @@ the one before, so nothing is masked and nothing is read out of bounds. Each tas
 the parallel loops.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import reduce

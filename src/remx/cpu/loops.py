@@ -1,7 +1,5 @@
 """Fitting a kernel to the loop generator: the order of its loops, its lanes and its tasks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from remx.cpu.launch import Launch, Split, band, blocks, even_block

@@ -1,7 +1,5 @@
 """From recipes to callable machine code, through a cache in memory and one on disk."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import os

@@ -1,7 +1,5 @@
 """Plans: a program as machine code, and the tables that run it at given sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The thread pool. Workers are Python threads that stay in native code while there is work."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys

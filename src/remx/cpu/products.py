@@ -1,7 +1,5 @@
 """Matrix products as register tiles over packed panels."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Machine code for routines."""
 
-from __future__ import annotations
-
 import ctypes
 import struct
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Rewriting primitives into what this back end has kernels for."""
 
-from __future__ import annotations
-
 from remx.compiler.folding import Stability
 from remx.compiler.rewriting import Rules
 from remx.compiler.simplify import SIMPLIFY

@@ -5,8 +5,6 @@ kernel to the next. When its own is empty it takes from the others', so a thread
 descheduled holds up at most the one task that it has begun.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from remx.cpu.builder import Builder, Integer, Value, constant

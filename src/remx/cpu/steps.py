@@ -1,10 +1,7 @@
 """From a program to the steps of each stage, short of machine code."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
 
 from remx.compiler.schedule import Schedule, schedule
 from remx.compiler.sweeps import Repeat, Sweep
@@ -21,7 +18,7 @@ from remx.graph import Program
 from remx.kernel.kernels import Evaluation, Kernel
 
 _MEMORY_COST = 28
-Step: TypeAlias = Launch | Banded | Evaluation | Repeat
+type Step = Launch | Banded | Evaluation | Repeat
 
 
 def lower(program: Program, target: Target) -> tuple[Schedule, list[list[Step]]]:

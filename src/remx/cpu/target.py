@@ -1,7 +1,5 @@
 """The instruction set that code is generated for."""
 
-from __future__ import annotations
-
 import os
 from functools import cache
 from typing import NamedTuple

@@ -7,8 +7,6 @@ panels streams from the second. What follows the product runs on the tile while 
 Narrow operands are multiplied a word at a time, and their depth counts words.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Running a plan one kernel at a time, and the processor's peak to compare its products with."""
 
-from __future__ import annotations
-
 import ctypes
 import time
 import timeit

@@ -5,11 +5,9 @@ summed over channels, the product in the middle is one matrix product for each o
 See Lavin and Gray, "Fast algorithms for convolutional neural networks" (2016).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +20,8 @@ from remx.kernel.expr import Expr, Operand, fma
 from remx.kernel.index import Index
 from remx.primitives import Geometry, Tensor
 
-Matrix: TypeAlias = tuple[tuple[float, ...], ...]
-Padding: TypeAlias = Sequence[tuple[Dim, Dim]]
+type Matrix = tuple[tuple[float, ...], ...]
+type Padding = Sequence[tuple[Dim, Dim]]
 
 # Points close to the unit circle keep the error near that of the direct sum.
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}

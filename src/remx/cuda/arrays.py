@@ -1,7 +1,5 @@
 """Blocks of device memory with a shape, and moving values between them and the host."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """The GPUs of this machine. Nothing of CUDA is loaded until one is asked for."""
 
-from __future__ import annotations
-
 import os
 import threading
 from functools import cache

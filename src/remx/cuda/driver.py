@@ -1,7 +1,5 @@
 """One GPU through CuPy: its memory, its stream and its kernels. All work goes on that stream."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence

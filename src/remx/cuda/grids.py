@@ -1,7 +1,5 @@
 """Spreading a kernel's loops over a grid of threads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 

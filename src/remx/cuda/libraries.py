@@ -1,7 +1,5 @@
 """Matrix products through cuBLAS, and convolutions through cuDNN's graph interface."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable
 from ctypes import c_int, c_longlong, c_size_t, c_void_p

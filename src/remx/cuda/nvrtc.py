@@ -1,7 +1,5 @@
 """From CUDA C to machine code, through the cache on disk. No device is needed."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Opaque primitives between a plan's launches: on CuPy where it agrees, or else on the host."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

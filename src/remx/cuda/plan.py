@@ -1,7 +1,5 @@
 """Plans on a GPU: runs of launches, which become CUDA graphs once their addresses recur."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any

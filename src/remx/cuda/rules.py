@@ -1,7 +1,5 @@
 """Rewriting primitives into calls of cuBLAS and cuDNN, and into atomic updates."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 import remx.primitives as P

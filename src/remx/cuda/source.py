@@ -1,7 +1,5 @@
 """A kernel's expressions as statements of CUDA C, for one element or for a few in a row."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """From a program to the steps of each stage, short of machine code."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Files of arrays: the NDArray list file (.params) in its four layouts, and MXNet 2.0's files."""
 
-from __future__ import annotations
-
 import io
 import os
 import struct

@@ -1,7 +1,5 @@
 """The IDX files of unsigned bytes in which MNIST and its relatives come, gzipped or not."""
 
-from __future__ import annotations
-
 import gzip
 import math
 import os

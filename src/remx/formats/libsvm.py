@@ -1,7 +1,5 @@
 """LibSVM files: a label on each line, and then `column:value` pairs."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import re

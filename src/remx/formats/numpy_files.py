@@ -1,7 +1,5 @@
 """The .npy and .npz files of MXNet 2.0. Nothing in them is ever unpickled."""
 
-from __future__ import annotations
-
 import tokenize
 import zipfile
 import zlib

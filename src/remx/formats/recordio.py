@@ -4,8 +4,6 @@ A record is stored as one or more parts: the magic word, `kind << 29 | length`, 
 zeros up to a multiple of 4. It is cut wherever it holds the magic word on such a multiple.
 """
 
-from __future__ import annotations
-
 import numbers
 import os
 import struct

@@ -1,7 +1,5 @@
 """An array as a file holds it, and the bounded reader that every array format shares."""
 
-from __future__ import annotations
-
 import math
 import struct
 from collections.abc import Callable

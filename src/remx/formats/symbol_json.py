@@ -5,8 +5,6 @@ by `GraphRecord.version`: moving `weight_lr_mult` and the like to an input, addi
 states that old files leave out, and giving variables their default `__init__`.
 """
 
-from __future__ import annotations
-
 import json
 import reprlib
 import warnings
@@ -92,7 +90,7 @@ def _decode(text: str | bytes) -> object:
         raise MXNetError("it is nested too deeply") from None
 
 
-def _typed(value: Any, kind: type[T], meaning: str) -> T:
+def _typed[T](value: Any, kind: type[T], meaning: str) -> T:
     if type(value) is not kind:
         found = "missing" if value is None else reprlib.repr(value)
         raise MXNetError(f"{meaning} must be {_JSON_NAMES[kind]}, but is {found}")

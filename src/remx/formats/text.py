@@ -1,12 +1,10 @@
 """Text files with an entry on each line: CSV tables, image lists and record indices."""
 
-from __future__ import annotations
-
 import csv
 import os
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from remx.errors import MXNetValueError
 from remx.files import local_path
 from remx.formats.recordio import UnreadableFileError
 
-Path: TypeAlias = str | os.PathLike[str]
+type Path = str | os.PathLike[str]
 _CELLS_AT_ONCE = 1 << 18
 _SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas", " ": "spaces"}
 
@@ -81,7 +79,7 @@ def read_csv(path: Path, columns: int, dtype: np.dtype[Any]) -> Iterator[np.ndar
         texts = [line.removesuffix(separator) for _, line in chunk]
         try:
             rows = _numbers(texts, dtype, separator)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             rows = np.empty(0)
         if rows.shape != (len(chunk), columns):  # Go slowly, to find the line.
             rows = np.array(
@@ -101,7 +99,7 @@ def _csv_row(
     for column, cell in enumerate(cells):
         try:
             row[column] = _numbers([cell or '""'], dtype, separator).item()
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             hint = "; write numbers with a decimal point and no commas" if "," in cell else hint
             problem = f"{cell!r:.40} in column {column + 1} is no {dtype} number{hint}"
             raise _bad_line(path, number, problem) from None

@@ -1,12 +1,10 @@
 """The element types."""
 
-from __future__ import annotations
-
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-DType: TypeAlias = np.dtype[Any]
+type DType = np.dtype[Any]
 
 BOOL: DType = np.dtype("bool")
 INT32: DType = np.dtype("int32")

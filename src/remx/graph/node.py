@@ -1,7 +1,5 @@
 """Nodes: one application of a primitive each."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Sequence
 from contextvars import ContextVar
@@ -138,7 +136,7 @@ class Node:
 N = TypeVar("N", bound=Node)
 
 
-def topological_order(roots: Iterable[N], known: Container[N] = ()) -> list[N]:
+def topological_order[N: Node](roots: Iterable[N], known: Container[N] = ()) -> list[N]:
     """The roots and all that they depend on, each after its inputs, stopping at `known` nodes."""
     order: list[N] = []
     seen: set[N] = set()

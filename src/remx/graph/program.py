@@ -1,7 +1,5 @@
 """A whole traced function, as the two tiers receive it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -5,19 +5,17 @@ a comparison answers from the hint and records a guard. Whatever was derived hol
 that pass the guards, so code written for plain integers needs no change.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 # An int or a Size. The two are interchangeable, which a union could not tell the type checker.
-Dim: TypeAlias = Any
-Shape: TypeAlias = tuple[Dim, ...]
-Monomial: TypeAlias = tuple[int, ...]  # The sorted numbers of the atoms that are multiplied.
-Terms: TypeAlias = dict[Monomial, int]
+type Dim = Any
+type Shape = tuple[Dim, ...]
+type Monomial = tuple[int, ...]  # The sorted numbers of the atoms that are multiplied.
+type Terms = dict[Monomial, int]
 
 
 def hint(size: Dim) -> int:

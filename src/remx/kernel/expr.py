@@ -1,7 +1,5 @@
 """Scalar expressions: what a kernel computes at one position."""
 
-from __future__ import annotations
-
 from typing import Any, Protocol
 
 import numpy as np

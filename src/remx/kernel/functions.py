@@ -4,8 +4,6 @@ Each is within a few units in the last place, and keeps NaN, infinities and sign
 bear the names of the C library's, which is called one lane at a time where there is no formula.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, wraps

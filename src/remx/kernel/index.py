@@ -1,7 +1,5 @@
 """Integer positions inside a kernel, kept as sums so that strides can be read off."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 

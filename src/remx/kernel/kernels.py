@@ -1,7 +1,5 @@
 """Kernels: nests of loops that read and write buffers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Reshaping a kernel's loops, as any back end does before it generates code."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple

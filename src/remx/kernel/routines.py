@@ -4,8 +4,6 @@ A routine's Python function runs once, to record it: `with code.loop(...)` is a 
 and a Python `for` unrolls. Values are expressions; positions and sizes are int64.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Elementwise primitives, sizes and random numbers in ONNX."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """Primitives that move, reduce, multiply or sort, in ONNX."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,9 +1,7 @@
 """ONNX operators as primitives, so that every export rule is a function over tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from remx.primitives import Tensor
 
 OPSET = 18
 
-Lowering: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
+type Lowering = Callable[..., Tensor | Sequence[Tensor]]
 LOWERINGS: dict[type | str, Lowering] = {}  # By class, or by name for elementwise primitives.
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -4,16 +4,14 @@ A rule is `rule(shape of each input or None, **attributes)`. It gives the operat
 attributes, or None if this use does not fit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from remx.onnx.reading import Node
 
-Equivalent: TypeAlias = tuple[str, dict[str, Any]] | None
-_Shapes: TypeAlias = Sequence[Any]
+type Equivalent = tuple[str, dict[str, Any]] | None
+type _Shapes = Sequence[Any]
 
 _UNARY = {
     "Abs": "abs", "Ceil": "ceil", "Cos": "cos", "Erf": "erf", "Exp": "exp", "Floor": "floor",

@@ -1,7 +1,5 @@
 """Tracing a graph of operators into an ONNX model, and saving that."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress

@@ -5,8 +5,6 @@ that follow from small constants and shapes alone are *inlined*: each becomes a 
 `_onnx` operator that reads it, and is worked out while tracing.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from collections import Counter

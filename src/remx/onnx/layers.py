@@ -4,8 +4,6 @@ A rule is `rule(spec of the first result, *inputs, **attributes)`. It gives None
 its ONNX operator does not cover, which is then exported from its primitives.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Loops in ONNX, and the sequential choices of detection as such loops."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import ml_dtypes

@@ -1,7 +1,5 @@
 """An ONNX file as plain data. Nothing outside the file's folder is read."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

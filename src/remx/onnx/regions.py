@@ -1,7 +1,5 @@
 """Pooling over regions in ONNX: a loop in which every cell reads one more of its places."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import remx.primitives as P

@@ -1,7 +1,5 @@
 """Symbolic sizes in ONNX: their values, and the conditions under which a trace holds."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence

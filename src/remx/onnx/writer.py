@@ -1,7 +1,5 @@
 """From a graph of primitives to the nodes of an ONNX graph."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence

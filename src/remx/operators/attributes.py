@@ -1,18 +1,16 @@
 """Operator attributes: from what users pass, or symbol files hold, to typed values and back."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
-Parser: TypeAlias = Callable[[Any], Any]
+Parser = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -32,10 +30,10 @@ class AtRunTime:
 
 
 # In an eager call the body gets a weak 0-d tensor for it, in a symbol a plain number.
-Scalar: TypeAlias = Annotated[Any, AtRunTime]
-Scalars: TypeAlias = Annotated[tuple[float, ...], AtRunTime]
-Ints: TypeAlias = tuple[int, ...]
-Count: TypeAlias = Annotated[int, AtLeast(1)]
+Scalar = Annotated[Any, AtRunTime]
+Scalars = Annotated[tuple[float, ...], AtRunTime]
+Ints = tuple[int, ...]
+Count = Annotated[int, AtLeast(1)]
 
 _DTYPE_CODES = ("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool")
 _DTYPES = {np.dtype(name) for name in (*_DTYPE_CODES, "int16", "uint16", "uint32", "uint64")}
@@ -57,7 +55,7 @@ def parse_dtype(value: Any) -> np.dtype[Any]:
         return np.dtype(ml_dtypes.bfloat16)
     try:
         dtype = np.dtype(value)
-    except (TypeError, ValueError, SyntaxError):  # NumPy parses "(2,)f4" as Python.
+    except TypeError, ValueError, SyntaxError:  # NumPy parses "(2,)f4" as Python.
         raise ValueError("a dtype") from None
     if dtype not in _DTYPES:
         raise ValueError("a float, integer or bool dtype")
@@ -93,7 +91,7 @@ def _integer(value: Any) -> int:
         number = _number(value)
         if number == int(number) and abs(number) < 2**63:
             return int(number)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     raise ValueError("an integer")
 
@@ -113,7 +111,7 @@ def _items(value: Any) -> Iterable[Any]:
         if len(re.findall(r"[(\[]", text)) > 1:
             try:
                 return ast.literal_eval(re.sub(r"(?<=\d)L", "", text))
-            except (ValueError, SyntaxError, RecursionError, MemoryError):
+            except ValueError, SyntaxError, RecursionError, MemoryError:
                 raise ValueError("a tuple") from None
         if text[:1] + text[-1:] in ("()", "[]"):
             text = text[1:-1]

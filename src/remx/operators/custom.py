@@ -1,11 +1,9 @@
 """`Custom`: an operator whose forward and backward passes are a user's Python code."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,7 +17,7 @@ from remx.operators.solver import PartialShape, ShapeOf, Shapes, Solver
 from remx.primitives import Tensor
 from remx.runtime.caches import remember
 
-Values: TypeAlias = Sequence[np.ndarray]
+Values = Sequence[np.ndarray]
 _MOST_WAITING = 1024  # Forward passes of one node whose backward pass may still come.
 
 

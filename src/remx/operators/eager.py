@@ -1,7 +1,5 @@
 """Calling an operator on arrays."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache, partial

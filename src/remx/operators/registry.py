@@ -1,12 +1,10 @@
 """Operators: typed functions over primitives, from which every front end is generated."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import remx.primitives as P
 from remx.errors import MXNetError, MXNetTypeError, MXNetValueError
@@ -17,7 +15,7 @@ from remx.operators.schema import REQUIRED, Attributes, InputSlot, Schema
 from remx.operators.solver import PartialShape, ShapeOf, Shapes, Solver, Undetermined
 from remx.primitives import Tensor
 
-Names: TypeAlias = Sequence[str] | Callable[[Attributes], Sequence[str]]
+Names = Sequence[str] | Callable[[Attributes], Sequence[str]]
 OPERATORS: dict[str, Operator] = {}  # By every name and alias.
 
 

@@ -1,16 +1,14 @@
 """Reading an operator's inputs and attributes off the signature of its function."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeAlias, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 from remx.operators.attributes import Parser, is_run_time, parser_for
 from remx.primitives import Tensor
 
-Attributes: TypeAlias = Mapping[str, Any]
+Attributes = Mapping[str, Any]
 REQUIRED: Any = inspect.Parameter.empty
 
 
@@ -44,8 +42,8 @@ class OwnDType:
     """An input whose dtype need not be that of the others, such as indices."""
 
 
-State: TypeAlias = Annotated[Tensor, Mutable]
-Indices: TypeAlias = Annotated[Tensor, OwnDType]
+State = Annotated[Tensor, Mutable]
+Indices = Annotated[Tensor, OwnDType]
 
 
 @dataclass(frozen=True)

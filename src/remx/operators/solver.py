@@ -1,15 +1,13 @@
 """Constraints on the shapes around one operator, which fill in unknown sizes in any direction."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 from remx.errors import ShapeError
 from remx.graph import Dim
 
-PartialShape: TypeAlias = tuple[Dim | None, ...] | None  # None: the size, or the rank, is unknown.
+PartialShape = tuple[Dim | None, ...] | None  # None: the size, or the rank, is unknown.
 
 
 class Undetermined(Exception):

@@ -1,7 +1,5 @@
 """Arithmetic, comparisons, rounding and logic."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

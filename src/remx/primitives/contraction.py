@@ -1,7 +1,5 @@
 """Matrix products, and everything of their form."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -3,8 +3,6 @@
 Images are `[batch, channels, *space]` and weights `[filters, channels / groups, *kernel]`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

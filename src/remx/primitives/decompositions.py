@@ -1,7 +1,5 @@
 """LAPACK's routines for general matrices: solving, singular values and eigenvalues."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

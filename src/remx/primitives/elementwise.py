@@ -1,7 +1,5 @@
 """The machinery of elementwise primitives: broadcasting, dtypes and casts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

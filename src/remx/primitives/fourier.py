@@ -1,7 +1,5 @@
 """Fourier transforms along the last axis. A spectrum alternates real and imaginary parts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

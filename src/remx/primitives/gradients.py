@@ -1,14 +1,12 @@
 """Overriding the gradient of a value."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from remx.graph import Kind, Primitive, Spec
 from remx.primitives.tensor import Tensor, primitive
 
-Rule: TypeAlias = Callable[[Tensor, Tensor], Sequence[Tensor | None]]
+type Rule = Callable[[Tensor, Tensor], Sequence[Tensor | None]]
 
 
 @primitive

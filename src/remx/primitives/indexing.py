@@ -1,7 +1,5 @@
 """Reading and writing at positions that are themselves arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any

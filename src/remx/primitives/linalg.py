@@ -1,7 +1,5 @@
 """LAPACK's factorisations, on the last two axes. Their gradients are primitives again."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

@@ -1,7 +1,5 @@
 """Primitives that move elements: padding, joining, rolling and sliding windows."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence

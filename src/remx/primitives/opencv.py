@@ -1,7 +1,5 @@
 """Image resizing by OpenCV, whose filters and rounding trained models have come to expect."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

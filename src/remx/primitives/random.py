@@ -1,7 +1,5 @@
 """Counter-based random numbers, the same in either tier and on any number of threads."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

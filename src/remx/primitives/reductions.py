@@ -1,9 +1,7 @@
 """Sums, products, extremes and their positions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,8 +14,8 @@ from remx.primitives.elementwise import where, widen
 from remx.primitives.tensor import Tensor, primitive
 from remx.primitives.views import broadcast_to, drop_axes, flip, normalize_axes, normalize_axis
 
-Axes: TypeAlias = int | Iterable[int] | None
-Operation: TypeAlias = Literal["sum", "prod", "max", "min"]
+type Axes = int | Iterable[int] | None
+type Operation = Literal["sum", "prod", "max", "min"]
 _UFUNCS: dict[str, Any] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
 

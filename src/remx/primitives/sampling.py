@@ -1,7 +1,5 @@
 """Random draws that are searches or loops, and so do not fuse."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Putting elements in order, and finding places in an order."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

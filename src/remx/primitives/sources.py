@@ -1,7 +1,5 @@
 """Values that come from no other array."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

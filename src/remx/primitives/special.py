@@ -1,7 +1,5 @@
 """Rare elementwise functions, which NumPy and SciPy compute."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

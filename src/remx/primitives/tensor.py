@@ -1,10 +1,8 @@
 """`Tensor`: a node with the notation of an array."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -15,7 +13,7 @@ T = TypeVar("T")
 
 
 @dataclass_transform(frozen_default=True)
-def primitive(cls: type[T]) -> type[T]:
+def primitive[T](cls: type[T]) -> type[T]:
     """Make a subclass of Primitive a frozen dataclass of its attributes."""
     return dataclass(frozen=True)(cls)
 
@@ -121,7 +119,7 @@ class Weak(Tensor):
     __slots__ = ()
 
 
-Value: TypeAlias = Tensor | float | Dim
+type Value = Tensor | float | Dim
 
 
 class Input(Primitive):

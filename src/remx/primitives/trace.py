@@ -1,7 +1,5 @@
 """What a function being traced may ask of its caller: the mode, random keys and state."""
 
-from __future__ import annotations
-
 from contextvars import ContextVar
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Roots, powers, exponentials, trigonometry and special functions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cache, partial

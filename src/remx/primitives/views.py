@@ -1,7 +1,5 @@
 """Primitives that only change strides: reshape, transpose, broadcast and slice."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 

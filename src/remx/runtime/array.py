@@ -1,7 +1,5 @@
 """Arrays and their storage: views, versions, copy on write, and failures."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import weakref

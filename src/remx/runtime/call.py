@@ -1,7 +1,5 @@
 """A recorded run of a function: what it keeps for the backward pass, and that pass."""
 
-from __future__ import annotations
-
 import itertools
 import weakref
 from collections.abc import Sequence

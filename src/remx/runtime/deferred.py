@@ -4,8 +4,6 @@ MXNet's arrays are asynchronous by contract, so no program can tell. A chain run
 a time when it is first met, and is compiled whole if it recurs.
 """
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Sequence
 from typing import Any

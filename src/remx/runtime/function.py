@@ -1,7 +1,5 @@
 """`Function`: the one way in which anything is computed on arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any

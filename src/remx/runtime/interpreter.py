@@ -1,7 +1,5 @@
 """The first tier: primitives evaluated one by one with NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
@@ -32,7 +30,7 @@ class _Pass:
             fetch = itemgetter(*operands) if len(operands) > 1 else itemgetter(span)
             self.instructions.append((evaluate, fetch, slots[node], []))
         fresh = {node for node in nodes if node.primitive.kind in _FRESH and node.inputs}
-        self.results = []
+        self.results: list[tuple[Any, ...]] = []
         for node in results:
             source = node.inputs[0] if type(node.primitive) is Reshape else node
             self.results.append((slots[node], source in fresh, *node.spec))

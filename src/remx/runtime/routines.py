@@ -1,7 +1,5 @@
 """Calling routines on NumPy arrays, from an opaque primitive or from anywhere else."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

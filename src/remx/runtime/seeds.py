@@ -1,7 +1,5 @@
 """The random state: a seed for each device, and a count of the calls that drew from it."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import os

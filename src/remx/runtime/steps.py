@@ -1,7 +1,5 @@
 """The entries of the tape. An array's `_source` is a step and the number of its output."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any

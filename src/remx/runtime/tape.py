@@ -1,7 +1,5 @@
 """The backward pass over the tape."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any

@@ -4,8 +4,6 @@ The choice depends on the graph, its sizes and the calls so far; never on a cloc
 disk holds, so a seeded run repeats bit for bit. Costs are in rough nanoseconds of interpreting.
 """
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -1,9 +1,7 @@
 """From a Python function over tensors to a program."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import remx.primitives as P
 from remx.autodiff import gradients
@@ -14,7 +12,7 @@ from remx.kernel.expr import Expr, Operand
 from remx.kernel.index import Index
 from remx.primitives import Tensor
 
-Body: TypeAlias = Callable[..., Sequence[Tensor]]
+type Body = Callable[..., Sequence[Tensor]]
 
 
 class Setting(NamedTuple):

@@ -1,7 +1,5 @@
 """Where casts go: the same rules for arrays and for graphs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Scaling the loss so that small gradients survive in float16."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from mxnet import autograd

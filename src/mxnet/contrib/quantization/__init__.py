@@ -1,7 +1,5 @@
 """Turning a trained float32 model into one that multiplies 8-bit integers."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable, Sequence
 from typing import Any

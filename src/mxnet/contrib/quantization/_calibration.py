@@ -1,7 +1,5 @@
 """Measuring the ranges of a float32 graph's values on sample data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ A layer becomes `quantize_v2`, its quantized twin and `dequantize`. What lies be
 stays as it was, in float32: the compiler runs it in the first one's registers and stores bytes.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

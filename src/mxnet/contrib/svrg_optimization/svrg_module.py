@@ -1,7 +1,5 @@
 """`SVRGModule`: training with gradients that a snapshot of the weights corrects."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The optimizer that lets one kvstore both update weights and sum full gradients."""
 
-from __future__ import annotations
-
 import inspect
 from typing import Any
 

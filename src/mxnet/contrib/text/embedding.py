@@ -1,7 +1,5 @@
 """Vectors for tokens, read from text files."""
 
-from __future__ import annotations
-
 import codecs
 import json
 import os

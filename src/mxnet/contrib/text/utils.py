@@ -1,7 +1,5 @@
 """Counting tokens."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 

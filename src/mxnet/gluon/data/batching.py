@@ -1,7 +1,5 @@
 """Making one batch of several samples."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

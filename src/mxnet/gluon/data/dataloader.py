@@ -1,7 +1,5 @@
 """`DataLoader`: the samples of a data set in batches."""
 
-from __future__ import annotations
-
 import multiprocessing.pool  # noqa: F401  Sockeye counts on `import mxnet` to load it.
 import pickle
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Collections of samples that can be indexed."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
 from functools import partial

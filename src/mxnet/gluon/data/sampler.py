@@ -1,7 +1,5 @@
 """The orders in which samples are read."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any

@@ -1,7 +1,5 @@
 """Shared memory in which a worker leaves a batch's arrays, so that they need not cross a pipe."""
 
-from __future__ import annotations
-
 import io
 import os
 import pickle

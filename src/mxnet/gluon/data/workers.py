@@ -1,7 +1,5 @@
 """Workers that load batches ahead of their use: forked processes, or threads."""
 
-from __future__ import annotations
-
 import itertools
 import multiprocessing
 import pickle
@@ -12,7 +10,7 @@ import traceback
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +21,7 @@ from remx.errors import MXNetError
 from remx.runtime import MODE
 from remx.runtime.seeds import next_key
 
-Fetch: TypeAlias = Callable[[Sequence[int]], Any]
+type Fetch = Callable[[Sequence[int]], Any]
 CAN_FORK = "fork" in multiprocessing.get_all_start_methods()
 
 
@@ -110,7 +108,7 @@ class _Process:
                 self.process.kill()
                 raise _timed_out(self._timeout)
             answer = self._pipe.recv_bytes()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.process.join(1)
             raise MXNetError(
                 f"A DataLoader worker died with exit code {self.process.exitcode}. It may have "
@@ -133,7 +131,7 @@ def _serve(fetch: Fetch, pipe: Any, parent_end: Any, shelf: Shelf, seed: int) ->
     try:
         while True:
             pipe.send_bytes(_answer(fetch, pipe.recv(), shelf))
-    except (EOFError, OSError):
+    except EOFError, OSError:
         return  # The parent is gone.
 
 

@@ -1,7 +1,5 @@
 """The files of published weights. `root` is `models` under MXNET_HOME unless it is given."""
 
-from __future__ import annotations
-
 import json
 import os
 import pathlib

@@ -1,7 +1,5 @@
 """Activation functions as layers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from mxnet import initializer

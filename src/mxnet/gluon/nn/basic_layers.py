@@ -1,7 +1,5 @@
 """Dense, dropout, embedding and flattening layers, with the containers and normalizations."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Blocks made of other blocks, or of a function."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any

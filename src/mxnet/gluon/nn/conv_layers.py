@@ -1,7 +1,5 @@
 """Convolution layers, with the pooling and padding ones."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

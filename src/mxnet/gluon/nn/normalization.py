@@ -1,7 +1,5 @@
 """Layers that normalize their input, then scale it by `gamma` and shift it by `beta`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Layers that take the maximum or the mean of each window, or of all positions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from mxnet.gluon.block import HybridBlock

@@ -1,13 +1,11 @@
 """What convolution and pooling layers have in common: sizes for each axis, and a layout."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Sizes: TypeAlias = int | Sequence[int]
+type Sizes = int | Sequence[int]
 
 
 class Windowed:

@@ -1,7 +1,5 @@
 """The Elman, LSTM and GRU cells. `input_size` is found from the first input if it is left out."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from mxnet.gluon.block import ParameterDict

@@ -1,7 +1,5 @@
 """Cells that stack, wrap or pair other cells."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

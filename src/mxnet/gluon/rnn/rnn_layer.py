@@ -1,7 +1,5 @@
 """Recurrent layers that run over a whole sequence in one operator."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A sequence is either one tensor with a time axis or a list of steps."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the control-flow operators share: wiring subgraphs to a node, and inferring through them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple

@@ -1,7 +1,7 @@
 """Boxes: their overlap, their coding as offsets from anchors, suppression and matching."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
@@ -12,9 +12,9 @@ from remx.operators.registry import operator
 from remx.operators.solver import UNKNOWN, Shapes, Solver, like_first
 from remx.primitives import Tensor
 
-Format: TypeAlias = Literal["center", "corner"]
-Fields: TypeAlias = Sequence[Tensor]  # (x1, y1, x2, y2) or (x, y, width, height)
-_Column: TypeAlias = Annotated[int, AtLeast(0)]
+Format = Literal["center", "corner"]
+Fields = Sequence[Tensor]  # (x1, y1, x2, y2) or (x, y, width, height)
+_Column = Annotated[int, AtLeast(0)]
 
 
 def fields(rows: Tensor) -> list[Tensor]:

@@ -1,6 +1,6 @@
 """Convolutions whose taps are moved by learned offsets (Dai et al., 2017; Zhu et al., 2019)."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import remx.primitives as P
 from remx.errors import ShapeError
@@ -14,8 +14,8 @@ from remx.operators.schema import Unless
 from remx.operators.solver import Shapes, Solver
 from remx.primitives import Tensor
 
-_Bias: TypeAlias = Annotated[Tensor | None, Unless("no_bias")]
-_Layout: TypeAlias = Literal["NCHW"] | None
+_Bias = Annotated[Tensor | None, Unless("no_bias")]
+_Layout = Literal["NCHW"] | None
 
 
 def _convolve(

@@ -1,7 +1,5 @@
 """The sequential choices of detection: ranking, suppression and matching. Each image is a task."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

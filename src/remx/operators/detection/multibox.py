@@ -1,7 +1,7 @@
 """The anchors, training targets and detections of SSD (Liu et al., 2016)."""
 
 import math
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from remx.operators.registry import operator
 from remx.operators.solver import UNKNOWN, Shapes, Solver
 from remx.primitives import Tensor
 
-Floats: TypeAlias = tuple[float, ...]
+Floats = tuple[float, ...]
 _VARIANCES = (0.1, 0.1, 0.2, 0.2)
 _LEAST_OVERLAP = 1e-6
 

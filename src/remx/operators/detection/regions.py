@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
@@ -18,9 +18,9 @@ from remx.operators.solver import UNKNOWN, Shapes, Solver
 from remx.primitives import Tensor
 
 _MOST_SAMPLES = 4096  # Along one side of one bin: a wild region must not run for hours.
-_Samples: TypeAlias = Annotated[int, AtMost(_MOST_SAMPLES)]
-_Scale: TypeAlias = Annotated[float, AtLeast(0)]
-_Size: TypeAlias = Annotated[int, AtLeast(0)]
+_Samples = Annotated[int, AtMost(_MOST_SAMPLES)]
+_Scale = Annotated[float, AtLeast(0)]
+_Size = Annotated[int, AtLeast(0)]
 
 
 def _region_shapes(solver: Solver, shapes: Shapes, width: int = 5) -> None:

@@ -4,8 +4,6 @@ The linear primitives come with their transposes, so they have gradients of ever
 transpose is divided among tasks by channels, so that no two write to one place.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

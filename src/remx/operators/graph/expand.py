@@ -1,9 +1,7 @@
 """From a graph of operators to primitives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from remx.errors import MXNetError, ShapeError
 from remx.graph.node import Origin, made_for
@@ -12,7 +10,7 @@ from remx.operators.graph.node import Entry, OperatorNode, topological_order
 from remx.operators.solver import PartialShape
 from remx.primitives import Tensor
 
-Revision: TypeAlias = Callable[[OperatorNode, Sequence[Tensor], Sequence[Tensor]], Sequence[Tensor]]
+Revision = Callable[[OperatorNode, Sequence[Tensor], Sequence[Tensor]], Sequence[Tensor]]
 
 
 def expand(

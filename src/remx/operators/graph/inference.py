@@ -1,11 +1,9 @@
 """The shapes and dtypes of a whole graph, found forwards and backwards to a fixed point."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from remx.errors import MXNetValueError
 from remx.graph.dtypes import DType
@@ -133,7 +131,7 @@ def _first_dtype(name: str, old: DType | None, new: DType | None) -> DType | Non
     return new if old is None else old
 
 
-class _FixedPoint(Generic[T]):
+class _FixedPoint[T]:
     """Applies each operator's `rule`, and again whenever a value next to it has become clearer.
 
     Knowledge only grows, so each node is visited a few times however large the graph is.

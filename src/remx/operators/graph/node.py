@@ -1,15 +1,13 @@
 """The nodes of a graph of operators, and the order in which MXNet walks them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 from remx.operators.registry import Operator
 from remx.operators.schema import InputSlot
 
-Entry: TypeAlias = tuple["OperatorNode", int]  # A node, and one of its outputs.
+Entry = tuple["OperatorNode", int]  # A node, and one of its outputs.
 _NUMBERED_INPUTS = ("Activation", "SoftmaxActivation")
 
 

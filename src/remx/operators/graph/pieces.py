@@ -1,7 +1,5 @@
 """Running a graph in pieces, around the operators whose shapes depend on values or are sparse."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 

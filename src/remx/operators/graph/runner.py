@@ -1,7 +1,5 @@
 """Running a graph of operators on arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Merging the nodes of a graph that compute the same thing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 

@@ -1,6 +1,6 @@
 """The operators that are named after OpenCV's functions."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
@@ -10,8 +10,8 @@ from remx.operators.image.geometry import resize
 from remx.operators.registry import operator
 from remx.primitives import Tensor
 
-Width: TypeAlias = Annotated[int, AtLeast(0)]
-Method: TypeAlias = Annotated[int, AtLeast(0), AtMost(4)]
+Width = Annotated[int, AtLeast(0)]
+Method = Annotated[int, AtLeast(0), AtMost(4)]
 _CONSTANT, _REPLICATE, _REFLECT, _WRAP, _REFLECT_WITHOUT_EDGE = range(5)
 
 

@@ -1,7 +1,7 @@
 """Changing the colours of RGB or grey images. One call draws one factor, for a whole batch too."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from remx.operators.image.geometry import image_operator
 from remx.primitives import Tensor, Value
 from remx.primitives.sampling import permutation
 
-Amount: TypeAlias = Annotated[float, AtLeast(0)]
-Adjustment: TypeAlias = Callable[[Tensor, Tensor], Tensor]  # Of float pixels, by a factor.
+Amount = Annotated[float, AtLeast(0)]
+Adjustment = Callable[[Tensor, Tensor], Tensor]  # Of float pixels, by a factor.
 
 _LUMA = LUMA.tolist()
 _COMPONENTS = EIGENVECTORS * EIGENVALUES

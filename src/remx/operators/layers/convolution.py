@@ -1,7 +1,7 @@
 """Convolution and its transpose."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
@@ -22,8 +22,8 @@ from remx.operators.schema import Unless
 from remx.operators.solver import UNKNOWN, Shapes, Solver
 from remx.primitives import Tensor
 
-_Bias: TypeAlias = Annotated[Tensor | None, Unless("no_bias")]
-_Tuning: TypeAlias = Literal["fastest", "limited_workspace", "off"] | None
+_Bias = Annotated[Tensor | None, Unless("no_bias")]
+_Tuning = Literal["fastest", "limited_workspace", "off"] | None
 
 
 def geometry_of(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import wraps
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
@@ -16,8 +16,8 @@ from remx.operators.tensor.classic import reduced
 from remx.primitives import Tensor
 
 _SAMPLED_SHARE = 16
-_MovingMean: TypeAlias = Annotated[Tensor, Mutable, Init('["zero", {}]')]
-_MovingVariance: TypeAlias = Annotated[Tensor, Mutable, Init('["one", {}]')]
+_MovingMean = Annotated[Tensor, Mutable, Init('["zero", {}]')]
+_MovingVariance = Annotated[Tensor, Mutable, Init('["one", {}]')]
 
 
 def _moments(x: Tensor, axes: Iterable[int] | None) -> tuple[Tensor, Tensor]:

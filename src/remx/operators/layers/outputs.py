@@ -1,7 +1,7 @@
 """Layers that end a network: their gradient is that of a loss, whatever flows in from above."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 import remx.primitives as P
 from remx.errors import ShapeError
@@ -14,8 +14,8 @@ from remx.operators.schema import Init, Mutable
 from remx.operators.solver import Shapes, Solver, like_first
 from remx.primitives import Tensor
 
-Normalization: TypeAlias = Literal["batch", "null", "valid"]
-Share: TypeAlias = Annotated[float, AtLeast(0), AtMost(1)]
+Normalization = Literal["batch", "null", "valid"]
+Share = Annotated[float, AtLeast(0), AtMost(1)]
 
 
 def _is_labelled(shape: Shape, label: Tensor, axis: int) -> Tensor:

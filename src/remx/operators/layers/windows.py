@@ -1,16 +1,16 @@
 """What convolution and pooling share: layouts, and settings given for each spatial axis."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import remx.primitives as P
 from remx.errors import MXNetValueError
 from remx.operators.attributes import AtLeast, Ints
 from remx.primitives import Tensor
 
-Layout: TypeAlias = Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"] | None
-Positives: TypeAlias = Annotated[Ints, AtLeast(1)]
-Margins: TypeAlias = Annotated[Ints, AtLeast(0)]
+Layout = Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"] | None
+Positives = Annotated[Ints, AtLeast(1)]
+Margins = Annotated[Ints, AtLeast(0)]
 
 
 def per_axis(name: str, given: Ints, rank: int, default: int) -> Ints:

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import combinations
-from typing import TypeAlias
 
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
@@ -15,8 +14,8 @@ from remx.operators.attributes import Count
 from remx.operators.numpy.promotion import numpy_operator, promoted
 from remx.primitives import Tensor
 
-Labels: TypeAlias = Sequence[Hashable]  # One for each axis.
-Term: TypeAlias = tuple[Tensor, list[Hashable]]
+Labels = Sequence[Hashable]  # One for each axis.
+Term = tuple[Tensor, list[Hashable]]
 
 _MOST_SEARCHED = 8  # The best order of more operands than this takes too long to find.
 

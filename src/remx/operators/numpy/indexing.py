@@ -51,7 +51,7 @@ def _parsed_key(text: str, arrays: Sequence[Tensor]) -> list[Any]:
 
     try:
         return [part(item) for item in json.loads(text)]
-    except (ValueError, TypeError, StopIteration):
+    except ValueError, TypeError, StopIteration:
         raise MXNetValueError(f"{text!r:.100} is not an index for {len(arrays)} arrays") from None
 
 

@@ -1,7 +1,5 @@
 """The values of tensors that follow from constants and shapes alone, while tracing."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

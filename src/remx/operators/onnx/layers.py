@@ -1,7 +1,5 @@
 """ONNX's convolutions, poolings, normalizations, resizing and attention."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import partial

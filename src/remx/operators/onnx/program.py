@@ -1,7 +1,5 @@
 """The operator that runs an imported ONNX node, and the shape arithmetic that leads up to it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from typing import Annotated, Any

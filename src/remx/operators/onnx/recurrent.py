@@ -1,7 +1,5 @@
 """ONNX's recurrent layers, as MXNet's `RNN` on rearranged weights."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """ONNX's operators that make, move and pick elements."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

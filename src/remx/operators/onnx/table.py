@@ -5,8 +5,6 @@ operator's `known` is needed while tracing, and arrives as a list or a number; o
 give it as an attribute. A parameter `opset` or `outputs` gets the version or the number of results.
 """
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property

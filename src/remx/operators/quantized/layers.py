@@ -1,7 +1,7 @@
 """The quantized twins of the layers. Each gives integers and the range that they span."""
 
 from functools import reduce
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
@@ -41,7 +41,7 @@ from remx.operators.solver import Shapes, Solver
 from remx.operators.tensor.indexing import embedding
 from remx.primitives import Tensor
 
-_Bias: TypeAlias = Annotated[Tensor | None, Unless("no_bias")]
+_Bias = Annotated[Tensor | None, Unless("no_bias")]
 
 
 def _bytes(name: str, x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ at zero, as `quantize_v2` makes them.
 
 import inspect
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 import numpy as np
 
@@ -18,10 +18,10 @@ from remx.operators.solver import Shapes, Solver, like_first
 from remx.primitives import Tensor
 
 INT8, UINT8 = np.dtype("int8"), np.dtype("uint8")
-Quantized: TypeAlias = tuple[Tensor, Tensor, Tensor]  # Integers, and the ends of their range.
-DTypes: TypeAlias = list[DType | None]
-Limit: TypeAlias = float | None
-_OutType: TypeAlias = Literal["auto", "int8", "uint8"]
+Quantized = tuple[Tensor, Tensor, Tensor]  # Integers, and the ends of their range.
+DTypes = list[DType | None]
+Limit = float | None
+_OutType = Literal["auto", "int8", "uint8"]
 
 
 def require(name: str, x: Tensor, *dtypes: DType) -> Tensor:

@@ -3,7 +3,6 @@
 import inspect
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import remx.primitives as P
 from remx.operators.random.distributions import with_signature
@@ -12,7 +11,7 @@ from remx.operators.solver import UNKNOWN, Shapes, Solver
 from remx.operators.tensor.classic import classic
 from remx.primitives import Tensor
 
-LogDensity: TypeAlias = Callable[..., Tensor]
+LogDensity = Callable[..., Tensor]
 _USAGE = (
     " With `is_log`, give its logarithm. The parameters have one shape, and `sample` has that"
     " shape, then any axes that hold several samples of each distribution."

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from remx.operators.solver import Shapes, Solver, like_first
 from remx.operators.tensor.creation import as_declared, settled
 from remx.primitives import Tensor
 
-Sizes: TypeAlias = Annotated[tuple[int, ...], AtLeast(0)]
-Draw: TypeAlias = Callable[..., Tensor]  # From a shape, a dtype and the law's parameters.
+Sizes = Annotated[tuple[int, ...], AtLeast(0)]
+Draw = Callable[..., Tensor]  # From a shape, a dtype and the law's parameters.
 
 
 def _float_dtype(dtype: DType | None) -> DType:

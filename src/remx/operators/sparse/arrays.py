@@ -1,7 +1,5 @@
 """Sparse arrays, and moving values between storage types."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any, ClassVar, NoReturn

@@ -1,12 +1,10 @@
 """Choosing how an operator runs on the storage types that it meets, and differentiating that."""
 
-from __future__ import annotations
-
 import os
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +26,7 @@ from remx.runtime import MODE, Array, Function, Step
 from remx.runtime.array import Storage, copied
 from remx.runtime.caches import remember
 
-Types: TypeAlias = tuple[str, ...]
+Types = tuple[str, ...]
 _MOST_SPECS = 256
 
 
@@ -81,7 +79,7 @@ class Method(NamedTuple):
     gradients: Callable[[str], Types] | None = None
 
 
-Rule: TypeAlias = Callable[[Types, Attributes], Method | None]
+Rule = Callable[[Types, Attributes], Method | None]
 RULES: dict[str, Rule] = {}  # By the operator's main name.
 SOURCES: dict[str, Callable[[Attributes], Any]] = {}  # Whether a rule applies to dense inputs.
 

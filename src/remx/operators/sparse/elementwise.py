@@ -1,7 +1,5 @@
 """Rules for elementwise operators: the dense operator runs on the stored values."""
 
-from __future__ import annotations
-
 import operator as python
 from collections.abc import Callable
 from functools import partial, reduce

@@ -1,7 +1,5 @@
 """Operators on graphs that are held as csr matrices of edge ids."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 

@@ -1,7 +1,5 @@
 """The storage types of a graph's values and gradients."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 

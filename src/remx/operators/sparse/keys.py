@@ -1,7 +1,5 @@
 """Native routines on int64 keys that are not negative: grouping, finding and merging them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple

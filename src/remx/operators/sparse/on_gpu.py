@@ -1,7 +1,5 @@
 """Rows of a dense table that is on a GPU. Only indices and the rows touched cross to it."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

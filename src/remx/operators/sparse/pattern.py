@@ -1,7 +1,5 @@
 """Which elements a sparse array stores."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

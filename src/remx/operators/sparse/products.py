@@ -1,7 +1,5 @@
 """Rules for matrix products and embeddings."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Rules for sums, means, norms and counts."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Native routines on the rows of dense arrays: gathering, scattering and weighted sums."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

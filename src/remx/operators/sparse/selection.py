@@ -1,7 +1,5 @@
 """Rules for operators that pick and join rows, and the operators that only sparse arrays need."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

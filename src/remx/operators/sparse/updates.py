@@ -1,7 +1,5 @@
 """Lazy updates: a dense update rule runs on the rows that a row_sparse gradient holds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import zip_longest
-from typing import Any, TypeAlias
+from typing import Any
 
 import remx.primitives as P
 from remx.errors import ShapeError
@@ -16,7 +16,7 @@ from remx.operators.tensor.classic import DTypes, link_dtypes, with_sparse
 from remx.operators.tensor.unary import representable
 from remx.primitives import Tensor, Value
 
-Binary: TypeAlias = Callable[[Any, Any], Tensor]
+Binary = Callable[[Any, Any], Tensor]
 
 
 def broadcasts(solver: Solver, shapes: Shapes) -> None:

@@ -1,7 +1,7 @@
 """Conventions of the classic operators, which the functions beneath them do not assume."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from remx.errors import MXNetTypeError, MXNetValueError, ShapeError
 from remx.graph import Shape
@@ -9,7 +9,7 @@ from remx.graph.dtypes import DType
 from remx.primitives import Tensor
 from remx.runtime import MODE
 
-DTypes: TypeAlias = list[DType | None]
+DTypes = list[DType | None]
 
 
 def classic_shape(shape: Sequence[Any]) -> Shape:

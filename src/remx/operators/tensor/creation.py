@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from remx.operators.tensor.classic import DTypes, gives, with_sparse
 from remx.primitives import Tensor
 from remx.runtime import MODE
 
-Number: TypeAlias = int | float
-Length: TypeAlias = Annotated[int, AtLeast(0)]
+Number = int | float
+Length = Annotated[int, AtLeast(0)]
 
 
 class UnknownShape(ShapeError, Undetermined):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import remx.primitives as P
 from remx.errors import MXNetValueError, ShapeError
@@ -15,7 +15,7 @@ from remx.operators.tensor.classic import classic
 from remx.primitives import Tensor
 
 _MOST_PARTS = 1 << 20
-Sections: TypeAlias = Annotated[int, AtLeast(0), AtMost(_MOST_PARTS)]
+Sections = Annotated[int, AtLeast(0), AtMost(_MOST_PARTS)]
 
 
 def _share(solver: Solver, shapes: Sequence[ShapeOf], axis: int) -> int:

@@ -1,6 +1,6 @@
 """Products of matrices."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import remx.primitives as P
 from remx.errors import ShapeError
@@ -10,7 +10,7 @@ from remx.operators.solver import UNKNOWN, Shapes, Solver
 from remx.operators.tensor.classic import reduced, reduced_shape, refuse_sparse, with_sparse
 from remx.primitives import Tensor
 
-StorageType: TypeAlias = Literal["csr", "default", "row_sparse"]
+StorageType = Literal["csr", "default", "row_sparse"]
 
 
 @operator(*with_sparse("dot"))

@@ -3,7 +3,7 @@
 `axis` is that of time, 0 or 1, and the other of the two is that of the batch.
 """
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 import remx.primitives as P
 from remx.errors import ShapeError
@@ -14,7 +14,7 @@ from remx.operators.solver import Shapes, Solver
 from remx.operators.tensor.indexing import pick_along
 from remx.primitives import Tensor
 
-Lengths: TypeAlias = Annotated[Tensor | None, If("use_sequence_length"), OwnDType]
+Lengths = Annotated[Tensor | None, If("use_sequence_length"), OwnDType]
 
 
 def _one_length_each(solver: Solver, shapes: Shapes, axis: int) -> None:

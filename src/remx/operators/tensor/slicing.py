@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import TypeAlias
 
 import remx.primitives as P
 from remx.errors import MXNetIndexError, MXNetValueError, ShapeError
@@ -14,7 +13,7 @@ from remx.operators.solver import UNKNOWN, Shapes, Solver, like_first
 from remx.operators.tensor.classic import refuse_empty, with_sparse
 from remx.primitives import Tensor, Value
 
-Bounds: TypeAlias = tuple[int | None, ...]
+Bounds = tuple[int | None, ...]
 
 
 def _slices(begin: Bounds, end: Bounds, step: Bounds, ndim: int) -> tuple[slice, ...]:

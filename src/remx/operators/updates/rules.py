@@ -4,19 +4,17 @@ A rule maps `(settings, weight, grad, *states)` to the new `(weight, *states)`. 
 a float dtype. A setting is a plain number or a weak tensor, named as the operators name it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace as Settings
-from typing import Any, TypeAlias
+from typing import Any
 
 import remx.primitives as P
 from remx.errors import ShapeError
 from remx.primitives import Tensor
 
-Values: TypeAlias = tuple[Tensor, ...]
-Rule: TypeAlias = Callable[..., Values]
+Values = tuple[Tensor, ...]
+Rule = Callable[..., Values]
 
 
 def step(

@@ -1,7 +1,5 @@
 """The lists that both 16-bit types share."""
 
-from __future__ import annotations
-
 from remx.operators import OPERATORS, Operator
 
 PRODUCTS = """

@@ -1,7 +1,5 @@
 """Convolutions whose taps are moved by offsets that a second, ordinary convolution predicts."""
 
-from __future__ import annotations
-
 from math import prod
 from typing import Any
 

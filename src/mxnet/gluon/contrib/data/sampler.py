@@ -1,7 +1,5 @@
 """Reading samples at a fixed interval."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from mxnet.gluon.data.sampler import Sampler

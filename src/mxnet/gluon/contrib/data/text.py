@@ -1,7 +1,5 @@
 """The WikiText corpora of Merity and others (2016), under the licence CC BY-SA."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from typing import Any

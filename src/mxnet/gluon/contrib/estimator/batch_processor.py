@@ -1,15 +1,13 @@
 """What the Estimator does with one batch."""
 
-from __future__ import annotations
-
-from typing import Any, TypeAlias
+from typing import Any
 
 from mxnet import autograd
 from mxnet.gluon.utils import split_and_load
 
 __all__ = ["BatchProcessor"]
 
-Outcome: TypeAlias = tuple[list[Any], list[Any], list[Any], list[Any]]
+type Outcome = tuple[list[Any], list[Any], list[Any], list[Any]]
 
 
 class BatchProcessor:

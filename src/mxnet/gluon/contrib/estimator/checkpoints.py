@@ -1,7 +1,5 @@
 """Saving during training, and resuming."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`Estimator`: the loops of training and validation."""
 
-from __future__ import annotations
-
 import copy
 import logging
 import sys

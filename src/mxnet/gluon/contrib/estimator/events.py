@@ -3,8 +3,6 @@
 Handlers run in the order of their `priority`, lowest first, which is 0 if they have none.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from mxnet.metric import CompositeEvalMetric, EvalMetric

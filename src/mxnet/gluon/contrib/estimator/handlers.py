@@ -1,7 +1,5 @@
 """The handlers that update, measure, validate, log and stop."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable

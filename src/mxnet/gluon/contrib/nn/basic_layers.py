@@ -1,7 +1,5 @@
 """Parallel branches, sparse embeddings, synchronized normalization and pixel shuffles."""
 
-from __future__ import annotations
-
 from math import prod
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Recurrent cells whose states are images, and whose projections are convolutions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

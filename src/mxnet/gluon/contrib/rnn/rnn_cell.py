@@ -1,7 +1,5 @@
 """Variational dropout, the projected LSTM, and unrolling as a loop."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from mxnet import ndarray, symbol

@@ -3,12 +3,10 @@
 A `transform` takes the image and the label, and gives the sample.
 """
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +22,7 @@ from remx.formats.recordio import split
 __all__ = [
     "CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "ImageFolderDataset", "ImageRecordDataset",
 ]  # fmt: skip
-Transform: TypeAlias = Callable[..., Any] | None
+type Transform = Callable[..., Any] | None
 
 
 class _Published(_DownloadedDataset):

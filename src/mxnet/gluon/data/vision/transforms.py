@@ -4,8 +4,6 @@ Symbols, batches and floats go through operators. One uint8 image, the usual sam
 goes straight to OpenCV in `_on_pixels`, so that no image size is ever traced or compiled.
 """
 
-from __future__ import annotations
-
 import random
 from collections.abc import Callable, Sequence
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """AlexNet, in the one-tower form of Krizhevsky (2014)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

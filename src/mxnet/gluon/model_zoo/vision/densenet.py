@@ -1,7 +1,5 @@
 """DenseNet, of Huang and others (2016)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Inception v3, of Szegedy and others (2015)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """MobileNet, of Howard and others (2017), and MobileNetV2, of Sandler and others (2018)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

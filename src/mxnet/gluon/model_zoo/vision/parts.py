@@ -4,8 +4,6 @@ Saved weights are found by their path in the tree of blocks or by their automati
 nesting of a model's layers and the order in which they are created are part of its file format.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -58,13 +56,17 @@ def hidden_layers(weight_initializer: Any = None) -> list[nn.Block]:
     return layers
 
 
-def with_weights(net: Net, name: str, pretrained: bool, ctx: Contexts, root: Path | None) -> Net:
+def with_weights[Net: nn.HybridBlock](
+    net: Net, name: str, pretrained: bool, ctx: Contexts, root: Path | None
+) -> Net:
     if pretrained:
         net.load_parameters(get_model_file(name, root), ctx=ctx or cpu())
     return net
 
 
-def offer(name: str, build: Callable[..., Net], *sizes: Any, **fixed: Any) -> Callable[..., Net]:
+def offer[Net: nn.HybridBlock](
+    name: str, build: Callable[..., Net], *sizes: Any, **fixed: Any
+) -> Callable[..., Net]:
     """The constructor of one member of a family, which `get_model` knows as `name`."""
 
     def construct(**kwargs: Any) -> Net:

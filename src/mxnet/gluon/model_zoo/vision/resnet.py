@@ -1,7 +1,5 @@
 """ResNet, of He and others: version 1 (2015), and version 2 (2016), which activates first."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

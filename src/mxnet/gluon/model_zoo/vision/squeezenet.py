@@ -1,7 +1,5 @@
 """SqueezeNet, of Iandola and others (2016)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

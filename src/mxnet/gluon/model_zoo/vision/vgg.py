@@ -1,7 +1,5 @@
 """VGG, of Simonyan and Zisserman (2014)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 
