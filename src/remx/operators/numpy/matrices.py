@@ -155,14 +155,18 @@ def _pseudo_inverse(a: Tensor, ratio: Any, hermitian: bool = False) -> tuple[Ten
     left, values, right = decompositions.svd(P.stop_gradient(a))
     kept = _significant(values, ratio)
 
+    def triple(first: Tensor, middle: Tensor, last: Tensor) -> Tensor:
+        """By way of the smaller square matrix."""
+        return first @ (middle @ last) if a.shape[-2] >= a.shape[-1] else first @ middle @ last
+
     # Golub and Pereyra's rule holds where singular values tie, unlike that of the factors.
     def rule(grad: Tensor, x: Tensor) -> list[Tensor]:
         back, turned = transposed(x), transposed(grad)
-        outside_range, outside_domain = turned @ x @ back, back @ x @ turned
+        outside_range, outside_domain = triple(turned, x, back), triple(back, x, turned)
         return [
-            (outside_range - a @ (x @ outside_range))
-            + (outside_domain - outside_domain @ x @ a)
-            - back @ grad @ back
+            (outside_range - triple(a, x, outside_range))
+            + (outside_domain - triple(outside_domain, x, a))
+            - triple(back, grad, back)
         ]
 
     inverse = over(transposed(right), P.where(kept, values, 0)[..., None, :]) @ transposed(left)
