@@ -39,7 +39,8 @@ def suites(options: argparse.Namespace, tier: str) -> dict[str, list[str]]:
     shared = options.shared
     # The empty configuration keeps this project's pytest settings away from the cases.
     pytest = ["-m", "pytest", "-q", "--tb=line", "-p", "no:cacheprovider", "-c", os.devnull]
-    pytest += ["-o", "markers=large", *(["-m", "not large"] if options.quick else [])]
+    # Large cases take gigabytes each, so only the others run side by side.
+    pytest += ["-o", "markers=large", *(["-m", "not large", "-n", "auto"] if options.quick else [])]
     found = {
         "cases": [*pytest, f"--rootdir={shared}", f"{shared}/cases"],
         "formats": [f"{shared}/formats/check.py"],

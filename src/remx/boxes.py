@@ -24,7 +24,8 @@ def parse_objects(label: np.ndarray) -> np.ndarray:
 
 
 def areas(objects: np.ndarray) -> np.ndarray:
-    return np.maximum(objects[:, 3:5] - objects[:, 1:3], 0).prod(1)
+    sides = objects[:, 3:5] - objects[:, 1:3]
+    return np.maximum(sides, 0).prod(1)
 
 
 def window(box: Sequence[int], shape: Sequence[int]) -> np.ndarray:
@@ -35,8 +36,9 @@ def window(box: Sequence[int], shape: Sequence[int]) -> np.ndarray:
 
 def overlaps(objects: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """The area of each object that lies within the corners."""
-    sides = np.minimum(objects[:, 3:5], corners[2:]) - np.maximum(objects[:, 1:3], corners[:2])
-    return np.maximum(sides, 0).prod(1)
+    starts, ends = objects[:, 1:3], objects[:, 3:5]
+    low, high = np.maximum(starts, corners[:2]), np.minimum(ends, corners[2:])
+    return np.maximum(high - low, 0).prod(1)
 
 
 def coverages(objects: np.ndarray, corners: np.ndarray) -> np.ndarray:

@@ -76,7 +76,8 @@ class EntropyCollector(MinMaxCollector):
             low, high = found[name]
             # A constant background gives one tall bin, which would outweigh the whole shape.
             padded = np.pad(counts, 1, mode="reflect")
-            counts = np.minimum(counts, 2 * np.maximum(padded[:-2], padded[2:]) + 1)
+            neighbours = np.maximum(padded[:-2], padded[2:])
+            counts = np.minimum(counts, 2 * neighbours + 1)
             edges, levels = np.linspace(-top, top, 2 * _BINS + 1), 255 << (unsigned and low >= 0)
             limit = best_threshold(np.concatenate([counts[::-1], counts]), edges, levels)[0]
             found[name] = float(np.clip(low, -limit, limit)), float(np.clip(high, -limit, limit))

@@ -21,7 +21,8 @@ def _running(values: np.ndarray) -> np.ndarray:
 
 
 def _information(counts: np.ndarray) -> np.ndarray:
-    return counts * np.log(np.where(counts > 0, counts, 1))
+    positive = np.where(counts > 0, counts, 1)
+    return counts * np.log(positive)
 
 
 def best_threshold(counts: np.ndarray, edges: np.ndarray, levels: int) -> tuple[float, float]:

@@ -90,7 +90,9 @@ def _edge_id(given: Attributes, graph: Any, u: Any, v: Any) -> list[Any]:
     rows, columns = (checked_indices(x._read(), n, "vertex") for x, n in zip((u, v), pattern.shape))
     places = locate(pattern.keys, rows * pattern.shape[1] + columns)
     found = as_dtype(np.full(places.size, -1), ids.dtype)
-    found[places >= 0] = ids[places[places >= 0]]
+    is_stored = places >= 0
+    stored = places[is_stored]
+    found[is_stored] = ids[stored]
     return [dense(found)]
 
 
@@ -149,7 +151,8 @@ def _subgraph(given: Attributes, graph: Any, *vertex_sets: Any) -> list[Any]:
         vertices = _ascending(chosen._read(), min(pattern.shape))
         rows, places = pattern.taken(vertices)
         induced, kept = renumbered(rows, vertices)
-        graphs.append((induced, ids[places[kept]]))
+        places = places[kept]
+        graphs.append((induced, ids[places]))
     return _with_ids(given, graphs)
 
 

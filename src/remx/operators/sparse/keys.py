@@ -185,4 +185,4 @@ def union(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The keys of two ascending lists of distinct keys, as one such list."""
     merged, found = integers(left.size + right.size), integers(1)
     _merge(left, right, merged, found)
-    return merged[: found[0]]
+    return merged[: found.item()]

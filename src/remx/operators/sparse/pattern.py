@@ -143,7 +143,7 @@ class Pattern:
     def sliced(self, first: int, last: int) -> Pattern:
         """Rows `first` to `last` of a canonical csr pattern."""
         starts = self.starts[first : last + 1]
-        indices = self.indices[starts[0] : starts[-1]]
+        indices = self.indices[starts.item(0) : starts.item(-1)]
         return Pattern((last - first, self.shape[1]), indices, starts - starts[0])
 
     def taken(self, rows: np.ndarray) -> tuple[Pattern, np.ndarray]:
