@@ -63,5 +63,5 @@ $(VENV)/.demo $(VENV)/.dev $(VENV)/.cuda-tests: $(VENV)/.%: pyproject.toml | $(V
 
 .peers/others/.installed:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install torch jax onnx onnxruntime
+	$(@D)/bin/python -m pip install torch jax onnx onnxruntime scipy
 	@touch $@

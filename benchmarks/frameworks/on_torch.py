@@ -58,7 +58,7 @@ class Attention(nn.Module):
 
 class LastOfLSTM(nn.LSTM):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return super().forward(x)[0][:, -1]
+        return nn.LSTM.forward(self, x)[0][:, -1]  # torch.compile fails on super() here.
 
 
 class TokenAverage(nn.Module):

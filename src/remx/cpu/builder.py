@@ -179,7 +179,7 @@ class Builder:
 
     def compare(self, predicate: str, a: Integer, b: Integer) -> Value:
         a = _integer(a)
-        family = "icmp" if a.element[0] == "i" else "fcmp"
+        family = "icmp" if a.element[0] in "ip" else "fcmp"
         return self.emit("i1", a.width, f"{family} {predicate} {a}, {_integer(b).name}")
 
     def select(self, condition: Value, a: Integer, b: Integer) -> Value:

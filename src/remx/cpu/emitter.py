@@ -128,6 +128,9 @@ class Emitter:
                 for lane in range(lanes):
                     builder.store(builder.lane(value, lane), first, builder.mul(stride, lane))
 
+    def depends_only_on_bound(self, number: int) -> bool:
+        return not self._needs[number] & ~self._scopes[-1].bound
+
     def _home(self, number: int) -> _Scope:
         needs = self._needs[number]
         for scope in self._scopes:

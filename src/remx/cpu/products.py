@@ -27,6 +27,7 @@ from remx.primitives.elementwise import Cast
 
 _MOST_ROWS = 8  # Each takes a general register for its pointer.
 _PACKING_CYCLES = 0.7
+_OVERLAP_PENALTY = 1.3
 
 
 class Tile(NamedTuple):
@@ -143,8 +144,13 @@ def _vector_width(columns: Dim, dtype: DType, target: Target) -> int:
     return width
 
 
-def best_tile(rows: Dim, columns: Dim, dtype: DType, target: Target) -> tuple[float, Tile]:
-    """The tile that covers the result soonest, and the cycles that takes for one step of depth."""
+def best_tile(
+    rows: Dim, columns: Dim, dtype: DType, target: Target, exact: bool = False
+) -> tuple[float, Tile]:
+    """The tile that covers the result soonest, and the cycles that takes for one step of depth.
+
+    `exact` prefers one whose panels do not overlap, unless it is much slower.
+    """
     width = _vector_width(columns, dtype, target)
     # The last tile overlaps the one before, so there must be rows for a whole one.
     most_rows = _MOST_ROWS if rows >= _MOST_ROWS else int(rows)
@@ -157,6 +163,7 @@ def best_tile(rows: Dim, columns: Dim, dtype: DType, target: Target) -> tuple[fl
             # Two multiply-adds or two loads to a cycle, and four cycles before a sum is ready.
             cycles = max(height * vectors, height + vectors + 1, 8) / 2 + 0.3 * vectors
             tile = Tile(height, vectors, width)
+            cycles *= _OVERLAP_PENALTY if exact and n % tile.columns else 1
             options.append((cycles * blocks(m, height) * blocks(n, tile.columns), tile))
     cycles, tile = min(options)
     return cycles * (hint(rows) / m) * (hint(columns) / n), tile

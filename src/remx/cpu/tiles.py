@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from remx.cpu.accumulation import Accumulation, sum_dtype, word_size
-from remx.cpu.builder import Builder, Value, Variable, constant, element_of
-from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter
+from remx.cpu.builder import TRUE, Builder, Value, Variable, constant, element_of
+from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter, in_memory
 from remx.cpu.launch import SCRATCH_BYTES, Launch, Split, band, blocks, even_block
 from remx.cpu.listing import (
     Instruction,
@@ -34,10 +34,16 @@ _PARTIAL_BYTES = 128 << 10
 _TASK_CYCLES = 40_000
 _UNROLL = 4
 _FETCHED_BYTES = 256
+_NEXT_ROWS = 96  # Bytes to the line that holds the rows of the coming tiles.
 _LEAST_BAND_ROWS = {False: 48, True: 128}
 _LONGEST_UNROLLED_EPILOGUE = 10
-# The scratch memory holds the two tables, then the sums between blocks of depth.
-_DEPTH_TABLE, _PARTIALS = 8 * (_MOST_ROWS + 64), 8 * (_MOST_ROWS + 64 + _MOST_DEPTH + 64)
+_LEAST_PANELS_TO_A_COPY = 3
+_LEAST_FETCHING_DEPTH = 48
+_MOST_COPIED_BYTES = 8 * 8 * _MOST_DEPTH
+# The scratch memory holds the two tables, a tile's rows, then the sums between blocks of depth.
+_DEPTH_TABLE = 8 * (_MOST_ROWS + 64)
+_COPIED_ROWS = _DEPTH_TABLE + 8 * (_MOST_DEPTH + 64)
+_PARTIALS = _COPIED_ROWS + _MOST_COPIED_BYTES
 assert _PARTIALS + 2 * _PARTIAL_BYTES <= SCRATCH_BYTES
 
 
@@ -80,6 +86,7 @@ class Tiles(NamedTuple):
     depth: tuple[Walk, ...]
     writes: tuple[Write, ...]
     across: bool  # Rows are neighbours in memory, and each step of depth is on another line.
+    copies_rows: bool  # Such lines evict each other, so a tile's rows are first put together.
 
     def generate(self, builder: Builder, name: str) -> None:
         with builder.function(name, *KERNEL_PARAMETERS) as (arguments, arrays, task, scratch):
@@ -97,8 +104,8 @@ class _Generator:
             self.emit.parameter(recipe.parameters + n) for n in range(len(Blocking._fields))
         ]
         self.sizes = Blocking(*values)
-        self.row_table, self.depth_table, self.partials = (
-            builder.offset(scratch, "i8", at) for at in (0, _DEPTH_TABLE, _PARTIALS)
+        self.row_table, self.depth_table, self.copied_rows, self.partials = (
+            builder.offset(scratch, "i8", at) for at in (0, _DEPTH_TABLE, _COPIED_ROWS, _PARTIALS)
         )
 
     def run(self, task: Value) -> None:
@@ -190,6 +197,8 @@ class _Generator:
         # The panels to fetch ahead: further down these, or the top of the next block's.
         next_block = builder.sub(builder.mul(sizes.block_panels, sizes.depth), first_step)
         ahead = builder.select(is_last, next_block, steps)
+        is_deep = builder.compare("sge", steps, _LEAST_FETCHING_DEPTH)
+        is_fetching = builder.binary("and", is_last, is_deep)
         add = "add" if self.element == "i32" else "fadd"
         partial, quarter = builder.variable(self.partials), builder.variable(0)
 
@@ -204,12 +213,16 @@ class _Generator:
             if len(recipe.depth) == 1 and recipe.depth[0].stride is None:
                 following = builder.least(builder.add(row, tile.rows), last_row)
                 self._fetch_rows(rows_from(following), steps)
+            if recipe.copies_rows:
+                rows = self._copied(rows, steps)
             # Each tile fetches a quarter of the next block.
             lead = builder.add(ahead, builder.mul(quarter.value, builder.binary("lshr", steps, 2)))
             quarter.value = builder.binary("and", builder.add(quarter.value, 1), _UNROLL - 1)
             with builder.loop(*panels, entered=True) as panel:
                 top = builder.add(builder.mul(panel, sizes.depth), first_step)
                 columns = builder.offset(right, self.word, builder.mul(top, tile.columns))
+                with builder.when(is_fetching):
+                    self._fetch_for_epilogue(row, panel)
                 sums = self._multiply(rows, columns, steps, lead)
                 saved = partial.value
                 with builder.when(is_first, False):
@@ -233,6 +246,51 @@ class _Generator:
             for row in rows:
                 builder.prefetch(builder.offset(row, "i8", at))
 
+    def _copied(self, rows: list[Value], steps: Value) -> list[Value]:
+        """Copy a tile's rows, with the values of each step side by side."""
+        builder, element, count = self.builder, self.left_element, len(rows)
+        are_neighbours = TRUE
+        if len(self.recipe.rows) > 1:
+            for number, row in enumerate(rows[1:], 1):
+                is_next = builder.compare("eq", row, builder.offset(rows[0], element, number))
+                are_neighbours = builder.binary("and", are_neighbours, is_next)
+        for at_once in (True, False) if len(self.recipe.rows) > 1 else (True,):
+            with builder.when(are_neighbours, at_once), builder.loop(0, steps) as step:
+                at = self._offset(self.depth_table, self.recipe.depth, step)
+                places = [
+                    builder.offset(row, element, at) for row in rows[: 1 if at_once else None]
+                ]
+                builder.prefetch(builder.offset(places[0], "i8", _NEXT_ROWS))
+                copy = builder.offset(self.copied_rows, element, builder.mul(step, count))
+                for number, place in enumerate(places):
+                    values = builder.load(place, element, width=count // len(places))
+                    builder.store(values, copy, number)
+        return [builder.offset(self.copied_rows, element, number) for number in range(count)]
+
+    def _fetch_for_epilogue(self, row: Value, panel: Value) -> None:
+        """What the epilogue reads and writes arrives while the tile is multiplied."""
+        recipe, builder, tile = self.recipe, self.builder, self.tile
+        dtypes = {
+            i.args[0]: i.dtype
+            for i in recipe.instructions
+            if i.op == "vector" and len(i.args) == 2 and not i.detail
+        }
+        dtypes |= {
+            w.pointer: recipe.instructions[w.value].dtype for w in recipe.writes if w.stride is None
+        }
+        if len(recipe.result_rows) > 1:
+            return
+        counter, column = ("counter", len(recipe.batch)), builder.mul(panel, tile.columns)
+        with (
+            builder.loop(row, builder.add(row, tile.rows), entered=True) as number,
+            self.emit.scope({counter: number}),
+        ):
+            for pointer, dtype in dtypes.items():
+                if self.emit.depends_only_on_bound(pointer):
+                    start = builder.offset(self.emit(pointer), in_memory(dtype), column)
+                    for line in range(0, tile.columns * int(dtype[1]), 64):
+                        builder.prefetch(builder.offset(start, "i8", line))
+
     def _spill(self, sums: list[Variable], memory: Value) -> None:
         for at, total in enumerate(sums):
             self.builder.store(total.value, memory, at * self.tile.width)
@@ -248,7 +306,7 @@ class _Generator:
             for _ in range(tile.rows * tile.vectors)
         ]
 
-        walks = self.recipe.depth
+        walks, is_copied = self.recipe.depth, self.recipe.copies_rows
         stride = (
             self.emit(walks[0].stride) if len(walks) == 1 and walks[0].stride is not None else None
         )
@@ -258,14 +316,16 @@ class _Generator:
         )
 
         def step(number: Value, ahead: int) -> None:
-            if len(walks) > 1:
+            shift = 0
+            if is_copied:
+                at, shift = builder.mul(number, tile.rows), ahead * tile.rows
+            elif len(walks) > 1:
                 at = builder.load(builder.offset(self.depth_table, "i64", number), "i64", ahead)
             elif stride is None:
-                at = number
+                at, shift = number, ahead
             else:
                 at = along.value
                 along.value = builder.add(at, stride)
-            shift = ahead if len(walks) == 1 and stride is None else 0
             vectors = [
                 builder.load(line.value, element, ahead * tile.columns + n * tile.width, tile.width)
                 for n in range(tile.vectors)
@@ -274,8 +334,8 @@ class _Generator:
                 place = builder.offset(
                     builder.offset(row, self.left_element, at), self.left_element, shift
                 )
-                if n == 0 and self.recipe.across:  # The next line holds the coming tiles' rows.
-                    builder.prefetch(builder.offset(place, "i8", 96))
+                if n == 0 and self.recipe.across and not is_copied:
+                    builder.prefetch(builder.offset(place, "i8", _NEXT_ROWS))
                 factor = builder.splat(builder.load(place, element), tile.width)
                 for vector, total in zip(vectors, sums[n * tile.vectors :]):
                     total.value = add_products(builder, total.value, factor, vector)
@@ -371,6 +431,9 @@ def tile_launch(kernel: Kernel) -> Launch:
         for part in (slice(tiled.batch, kept), slice(kept, None))
     ]
     extents = [tuple(listing.parameter(axis.extent) for axis in part) for part in (batch, rows)]
+    across = walks[0][-1].stride is None and walks[1][-1].stride is not None
+    panel_bytes = _MOST_DEPTH // 2 * tiled.tile.columns * right.buffer.dtype.itemsize
+    panels = min(hint(tiled.columns) // tiled.tile.columns, _PANEL_BYTES // panel_bytes)
     recipe = Tiles(
         tuple(listing.instructions),
         len(listing.parameters),
@@ -388,7 +451,10 @@ def tile_launch(kernel: Kernel) -> Launch:
         rows=walks[0],
         depth=walks[1],
         writes=writes,
-        across=walks[0][-1].stride is None and walks[1][-1].stride is not None,
+        across=across,
+        copies_rows=across
+        and panels >= _LEAST_PANELS_TO_A_COPY
+        and left.buffer.dtype.itemsize >= 4,
     )
     sizes = [
         product(left.shape[part])

@@ -13,7 +13,7 @@ import numpy as np
 
 import remx.primitives as P
 from remx.compiler.layout import dense
-from remx.cpu.products import Tile, Tiled, best_tile, panels_of
+from remx.cpu.products import Tiled, best_tile, panels_of
 from remx.cpu.target import Target
 from remx.graph import Dim, Kind, Primitive, Shape, Spec, hint, product
 from remx.kernel.expr import Expr, Operand, fma
@@ -191,10 +191,12 @@ def convolve(
     spectra = _spectra(image, padding, counts, size).transpose(3, 4, 0, 1, 2, 5)
     rows, outputs = product(spectra.shape[2:5]), filters.shape[-1]
     kernel = matrices.kernel[:, ::-1] if flipped else matrices.kernel
-    tile = best_tile(rows, outputs, image.dtype, target)[1]
+    # A transformed weight that outweighs the image is made and used one panel at a time.
+    by_panels = not fixed and type(outputs) is int and hint(rows) <= outputs
+    tile = best_tile(rows, outputs, image.dtype, target, exact=by_panels)[1]
     # Packing first, in the order in which the weight is stored, is a plain transposition.
     packed = dense(panels_of(filters, 2, tile).transpose(2, 3, 0, 1, 4, 5))
-    if _goes_by_panels(hint(rows), outputs, tile, fixed):
+    if by_panels and outputs % tile.columns == 0:
         panels = _transform(packed.transpose(0, 2, 3, 1, 4, 5), kernel, (1, 2))[:, :, :, None]
         repeated = P.broadcast_to(spectra, (panels.shape[0], *spectra.shape))
         products = Tensor(Tiled(3, 1, tile.columns, tile), (repeated, panels))
@@ -206,11 +208,6 @@ def convolve(
     tiles = _transform(products, matrices.result, (2, 4))
     whole = tiles.reshape(image.shape[0], counts[0] * size, counts[1] * size, outputs)
     return whole[:, : space[0], : space[1]]
-
-
-def _goes_by_panels(rows: int, outputs: Dim, tile: Tile, fixed: bool) -> bool:
-    """A transformed weight that outweighs the image is made and used one panel at a time."""
-    return not fixed and type(outputs) is int and rows <= outputs and outputs % tile.columns == 0
 
 
 def correlate(image: Tensor, output: Tensor, padding: Padding, size: int, target: Target) -> Tensor:
