@@ -39,6 +39,10 @@ def in_memory(dtype: str) -> str:
     return "i8" if dtype[0] == "b" else element_of(dtype)
 
 
+def _is_zero(instruction: Instruction) -> bool:
+    return instruction.op == "constant" and instruction.detail in ("0", "0.0")
+
+
 class _Scope:
     def __init__(self, lines: list[str], bound: int, width: int) -> None:
         self.lines, self.bound, self.width = lines, bound, width
@@ -63,6 +67,8 @@ class Emitter:
         self._arguments, self._arrays = arguments, arrays
         self._first_parameter = 2 * sum(i.op == "buffer" for i in instructions)
         self._scopes = [_Scope(builder.lines, 0, 1)]
+        self._shares_indices = False
+        self._advances: dict[str, tuple[Value, Value]] = {}
         self._sources: dict[Any, int] = {}
         self._needs: list[int] = []  # For each instruction, a bit for each source behind it.
         for number, (op, _, args, detail, _) in enumerate(instructions):
@@ -87,6 +93,13 @@ class Emitter:
         self._scopes.append(scope)
         yield
         self._scopes.pop()
+
+    @contextmanager
+    def sharing_indices(self) -> Iterator[None]:
+        """For a loop inside the one across lanes: accesses keep their pointers and share an index."""
+        self._shares_indices = True
+        yield
+        self._shares_indices = False
 
     def parameter(self, number: int) -> Value:
         with self._writing_to(self._scopes[0]):
@@ -121,7 +134,7 @@ class Emitter:
             if not write.varies or counter is None:
                 builder.store(value, pointer)
             elif write.stride is None:
-                builder.store(value, pointer, counter)
+                builder.store(value, *self._place(pointer, counter))
             else:
                 stride = self(write.stride)
                 first = builder.offset(pointer, value.element, builder.mul(counter, stride))
@@ -175,7 +188,9 @@ class Emitter:
             array = builder.load(self._arrays, "ptr", builder.add(slot, _TUPLE_ITEMS))
             return builder.offset(builder.load(array, "ptr", _ARRAY_DATA), "i8", offset)
         if op == "advance":
-            return builder.offset(narrow[0], in_memory(detail), self._value(args[1], width))
+            pointer = builder.offset(narrow[0], in_memory(detail), self._value(args[1], width))
+            self._advances[pointer.name] = narrow[0], narrow[1]
+            return pointer
         if op == "lanes":
             return builder.ramp(narrow[0], width)
         if op in ("scalar", "vector", "masked", "gather"):
@@ -189,8 +204,27 @@ class Emitter:
         width = max(value.width for value in narrow)
         if op in ("select", "and") and narrow[0] == TRUE:
             return narrow[1]
+        if op == "select" and narrow[0].width < width and _is_zero(self._instructions[args[2]]):
+            return self._kept_if(args[0], self._value(args[1], width), dtype)
         values = [self._value(arg, width) for arg in args]
         return self._arithmetic(op, dtype, self._instructions[args[0]].dtype, detail, values)
+
+    def _kept_if(self, condition: int, value: Value, dtype: str) -> Value:
+        """`value` or zeros. A mask of whole words leaves a loop, where one of bits would not."""
+        builder, home = self._builder, self._home(condition)
+        bits = value.element if value.element[0] == "i" else f"i{8 * int(dtype[1])}"
+        if (key := (condition, bits, value.width)) not in home.values:
+            with self._writing_to(home):
+                word = builder.select(home.values[condition], constant(bits, -1), constant(bits, 0))
+                home.values[key] = builder.splat(word, value.width)
+        kept = builder.binary("and", builder.convert("bitcast", value, bits), home.values[key])
+        return builder.convert("bitcast", kept, value.element)
+
+    def _place(self, pointer: Value, counter: Value) -> tuple[Value, Value]:
+        if not self._shares_indices or pointer.name not in self._advances:
+            return pointer, counter
+        base, offset = self._advances[pointer.name]
+        return base, self._builder.add(offset, counter)
 
     def _load(self, op: str, element: str, args: list[Value], width: int) -> Value:
         builder, pointer = self._builder, args[0]
@@ -198,7 +232,8 @@ class Emitter:
             return builder.load(pointer, element)
         if op == "vector":
             if len(args) == 2:
-                return builder.load(pointer, element, args[1], width)
+                base, at = self._place(pointer, args[1])
+                return builder.load(base, element, at, width)
             first = builder.offset(pointer, element, builder.mul(args[1], args[2]))
             lanes = [builder.load(first, element, builder.mul(args[2], n)) for n in range(width)]
             return builder.gather_lanes(lanes, width)

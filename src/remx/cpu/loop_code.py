@@ -97,28 +97,62 @@ class _Generator:
             if recipe.turned:
                 self._transposing(*ranges[-2:])
             elif recipe.sliding:
-                self._across_lanes(*ranges[-1], lambda: self._slide(*ranges[-2]))
+                self._sliding(*ranges[-2:])
             elif across_lanes:
                 self._by_version(lambda: self._across_lanes(*ranges[-1], self._element))
             else:
                 self._element()
 
-    def _slide(self, start: Value, stop: Value) -> None:
-        with ExitStack() as stack:
-            self._enter(stack, self.recipe.parallel - 2, start, stop)
-            self._by_version(self._element)
+    def _sliding(self, along: tuple[Value, Value], lanes: tuple[Value, Value]) -> None:
+        """Positions on the border keep the lanes innermost, so that each is tested only once."""
+        builder, (start, stop), down = self.builder, along, self.recipe.parallel - 2
+        low, high = self._interior_run(start, stop) if self.versioned else along
+
+        def slide() -> None:
+            with ExitStack() as stack:
+                self._enter(stack, down, low, high)
+                stack.enter_context(self.emit.scope(dict.fromkeys(self.versioned, TRUE)))
+                self._element()
+
+        with builder.when(builder.compare("slt", low, high)), self.emit.sharing_indices():
+            self._across_lanes(*lanes, slide)
+        if self.versioned:
+            with builder.loop(start, stop) as counter:
+                is_done = builder.compare("ult", builder.sub(counter, low), builder.sub(high, low))
+                with (
+                    builder.when(is_done, False),
+                    self.emit.scope({("counter", down): counter, **dict.fromkeys(self.versioned)}),
+                ):
+                    self._across_lanes(*lanes, self._element)
+
+    def _interior_run(self, start: Value, stop: Value) -> tuple[Value, Value]:
+        """The first run of positions of the sliding loop that touch no padding."""
+        builder, ends = self.builder, []
+        position = builder.variable(start)
+        for leaves_inside in (True, False):
+            with builder.forever() as leave_if:
+                at = position.value
+                leave_if(builder.compare("sge", at, stop))
+                with self.emit.scope({("counter", self.recipe.parallel - 2): at}):
+                    inside = self._is_interior()
+                leave_if(inside if leaves_inside else builder.binary("xor", inside, TRUE))
+                position.value = builder.add(at, 1)
+            ends.append(position.value)
+        return ends[0], ends[1]
+
+    def _is_interior(self) -> Value:
+        with self.emit.scope(dict.fromkeys(self.versioned)):
+            conditions = [self.emit(number) for number in self.versioned]
+        return reduce(lambda a, b: self.builder.binary("and", a, b), conditions)
 
     def _by_version(self, body: Callable[[], None]) -> None:
         if not self.versioned:
             body()
             return
-        builder = self.builder
-        with self.emit.scope(dict.fromkeys(self.versioned)):
-            conditions = [self.emit(number) for number in self.versioned]
-        interior = reduce(lambda a, b: builder.binary("and", a, b), conditions)
+        interior = self._is_interior()
         for known in (TRUE, None):
             with (
-                builder.when(interior, known is TRUE),
+                self.builder.when(interior, known is TRUE),
                 self.emit.scope(dict.fromkeys(self.versioned, known)),
             ):
                 body()
