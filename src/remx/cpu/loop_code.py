@@ -15,7 +15,8 @@ from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter, in_memory
 from remx.cpu.listing import Instruction, Write
 
 _LEAST_VERSIONED = 3
-_FETCHED_AHEAD = 64 << 10  # Bytes: about a band.
+# Bytes to prefetch ahead: about a band along rows, or the coming columns.
+_ROWS_AHEAD, _COLUMNS_AHEAD = 64 << 10, 192
 
 
 class Accumulator(NamedTuple):
@@ -44,7 +45,7 @@ class Loops(NamedTuple):
     chunked: tuple[int, int] | None  # The loop, and the instruction that gives a chunk's length.
     turned: tuple[int, ...]  # Loads that are contiguous along the loop outside the vector loop.
     sliding: bool  # That loop runs inside the vector loop instead, with weights held in registers.
-    fetched: tuple[int, ...]  # Loads whose memory is prefetched far ahead.
+    fetched: tuple[int, ...]  # Loads whose memory is prefetched.
 
     def generate(self, builder: Builder, name: str) -> None:
         with builder.function(name, *KERNEL_PARAMETERS) as (arguments, arrays, task, _):
@@ -261,13 +262,14 @@ class _Generator:
 
     def _accumulate(self, sums: list[Variable], new: Value | None) -> None:
         recipe = self.recipe
+        ahead = _COLUMNS_AHEAD if recipe.vector == recipe.parallel - 1 else _ROWS_AHEAD
         for number in recipe.fetched:
             load = recipe.instructions[number]
             place = self.builder.offset(
                 self.emit(load.args[0]), in_memory(load.dtype), self.emit(load.args[1])
             )
             for line in range(0, recipe.width * int(load.dtype[1]), 64):
-                self.builder.prefetch(self.builder.offset(place, "i8", _FETCHED_AHEAD + line))
+                self.builder.prefetch(self.builder.offset(place, "i8", ahead + line))
         for position, (total, accumulator) in enumerate(zip(sums, recipe.accumulators)):
             value = self.emit(accumulator.value, recipe.width)
             if new is not None:

@@ -19,6 +19,7 @@ _LEAST_CHUNK = 32
 _TRANSPOSED_BLOCK = 16
 _LONGEST_TURNED = 24
 _HIDES_A_FETCH = 16
+_FAR_BYTES = 1024
 _WORTH_HOLDING = 9
 _SPARE_REGISTERS = 8
 
@@ -98,7 +99,7 @@ def _launch(
         chunk,
         turned,
         held > 0,
-        _streams(listing) if along_lanes else (),
+        _streams(listing) if along_lanes else _jumping_loads(expressions, listing, reduced),
     )
     cycles = sum(_cycles(instruction, target) for instruction in recipe.instructions) + 0.2
 
@@ -165,12 +166,27 @@ def _invariant_loads(loads: Sequence[tuple[Buffer, Index]], parallel: list[Axis]
     return count if count >= _WORTH_HOLDING and 2 * count >= len(loads) - 2 else 0
 
 
+def _is_plain_load(instruction: Instruction) -> bool:
+    return instruction.op == "vector" and len(instruction.args) == 2 and not instruction.detail
+
+
+def _jumping_loads(
+    expressions: list[Expr], listing: Listing, reduced: list[Axis]
+) -> tuple[int, ...]:
+    """The loads that a reduction moves too far for the processor to foresee."""
+    found = (
+        listing[load]
+        for load in expressions
+        if reduced and load.op == "load" and _is_plain_load(listing.instructions[listing[load]])
+        if hint(load.detail[1].strides.get(reduced[-1].loop, 0)) * load.dtype.itemsize >= _FAR_BYTES
+    )
+    return tuple(dict.fromkeys(found))
+
+
 def _streams(listing: Listing) -> tuple[int, ...]:
     """The loads of a long formula, whose next rows can be fetched while it computes."""
     body = [(number, i) for number, i in enumerate(listing.instructions) if i.varies]
-    loads = tuple(
-        number for number, i in body if i.op == "vector" and len(i.args) == 2 and not i.detail
-    )
+    loads = tuple(number for number, i in body if _is_plain_load(i))
     return loads if len(body) >= _HIDES_A_FETCH * len(loads) else ()
 
 

@@ -65,9 +65,11 @@ def _exp_remainder(r: float) -> float:
     return sum(r**k / math.factorial(k + 2) for k in range(12))
 
 
-def _reduce_exponent(x: Expr) -> tuple[Expr, Expr]:
-    """Give `n` and `e` such that `exp(x) = 2**n * (1 + e)`."""
-    shift = 1.5 * 2.0 ** np.finfo(x.dtype).nmant  # Adding it leaves the nearest integer's bits.
+def _reduce_exponent(x: Expr, biases: int) -> tuple[Expr, Expr]:
+    """With `exp(x) = 2**n * (1 + e)`: an integer that ends in `n` plus exponent biases, and `e`."""
+    info = np.finfo(x.dtype)
+    # Adding this leaves the nearest integer in the last bits.
+    shift = 1.5 * 2.0**info.nmant + biases * (info.maxexp - 1)
     shifted = fma(x, 1 / math.log(2), shift)
     n = shifted - shift
     high, low = _LN2[x.dtype]
@@ -76,14 +78,11 @@ def _reduce_exponent(x: Expr) -> tuple[Expr, Expr]:
         tail = _fit(_exp_remainder, -0.35, 0.35, 4)
     else:
         tail = [1 / math.factorial(k) for k in range(2, 14)]
-    bits = _integer(x.dtype)
-    whole = shifted.bits_as(bits) - int(np.array(shift, x.dtype).view(bits))
-    return whole, fma(r * r, _polynomial(r, tail), r)
+    return shifted.bits_as(np.dtype(f"u{x.dtype.itemsize}")), fma(r * r, _polynomial(r, tail), r)
 
 
-def _power_of_two(n: Expr, dtype: DType) -> Expr:
-    info = np.finfo(dtype)
-    return ((n + (info.maxexp - 1)) << info.nmant).bits_as(dtype)
+def _power_of_two(biased: Expr, dtype: DType) -> Expr:
+    return (biased << np.finfo(dtype).nmant).bits_as(dtype)
 
 
 def exp(x: Expr) -> Expr:
@@ -92,7 +91,7 @@ def exp(x: Expr) -> Expr:
     highest = math.log(2) * (info.maxexp + 1)
     # Arithmetic on subnormal numbers is slow, so what underflows is computed as exp(0).
     underflows = x < lowest
-    n, e = _reduce_exponent(minimum(select(underflows, 0, x), highest))
+    n, e = _reduce_exponent(minimum(select(underflows, 0, x), highest), biases=2)
     half = n >> 1  # Two factors reach both the subnormal numbers and infinity.
     first = _power_of_two(half, x.dtype)
     return select(underflows, 0, fma(e, first, first) * _power_of_two(n - half, x.dtype))
@@ -100,7 +99,7 @@ def exp(x: Expr) -> Expr:
 
 def _bounded_expm1(x: Expr) -> Expr:
     """`exp(x) - 1` for arguments between -50 and 50."""
-    n, e = _reduce_exponent(x)
+    n, e = _reduce_exponent(x, biases=1)
     scale = _power_of_two(n, x.dtype)
     return fma(e, scale, scale - 1)
 
@@ -116,7 +115,8 @@ def tanh(x: Expr) -> Expr:
 
 def sigmoid(x: Expr) -> Expr:
     """`exp(-x)` need not be subnormal here, and may overflow a little early: one factor will do."""
-    n, e = _reduce_exponent(minimum(maximum(-x, -50), math.log(2) * np.finfo(x.dtype).maxexp))
+    highest = math.log(2) * np.finfo(x.dtype).maxexp
+    n, e = _reduce_exponent(minimum(maximum(-x, -50), highest), biases=1)
     return 1 / fma(e + 1, _power_of_two(n, x.dtype), 1)
 
 
