@@ -96,7 +96,7 @@ class Emitter:
 
     @contextmanager
     def sharing_indices(self) -> Iterator[None]:
-        """For a loop inside the one across lanes: accesses keep their pointers and share an index."""
+        """For a loop inside the one across lanes: accesses share an index, not a pointer."""
         self._shares_indices = True
         yield
         self._shares_indices = False
