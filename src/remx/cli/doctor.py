@@ -30,9 +30,9 @@ def _processor() -> dict[str, Any]:
     import numpy as np
 
     from remx.cpu.accumulation import accumulation_for
-    from remx.cpu.pool import thread_count
     from remx.cpu.target import host_target
     from remx.operators.attributes import parse_dtype
+    from remx.threads import thread_count
 
     found: dict[str, Any] = {"name": platform.machine(), "threads": thread_count(), "isa": None}
     if target := host_target():

@@ -49,12 +49,12 @@ def measure(model: Predictor, inputs: dict[str, Any], runs: int) -> dict[str, An
     import numpy as np
 
     from remx.cpu import compile_program
-    from remx.cpu.pool import thread_count
     from remx.cpu.timing import TimedPlan
     from remx.graph import SizeScope, Spec
     from remx.runtime import MODE
     from remx.runtime.seeds import next_key
     from remx.runtime.tracing import Setting, trace
+    from remx.threads import thread_count
 
     function = model._function
     if function.is_dynamic:

@@ -5,7 +5,6 @@ import os
 import sys
 import threading
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,19 +13,9 @@ from remx.cpu import machine_code, scheduler
 from remx.cpu.launch import SCRATCH_BYTES, THREAD_NUMBER
 from remx.cpu.target import Target
 from remx.memory import ALIGNMENT
+from remx.threads import thread_count
 
 _PATIENCE = 20_000  # Spins: under a millisecond, which spans the Python between two plans.
-_MOST_THREADS = 256
-
-
-@cache
-def thread_count() -> int:
-    """OMP_NUM_THREADS, or the cores allowed. Plans depend on it, so a fork inherits it."""
-    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if asked.isdecimal() and int(asked) > 0:
-        return min(int(asked), _MOST_THREADS)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
 
 
 def _aligned(size: int) -> tuple[np.ndarray, int]:

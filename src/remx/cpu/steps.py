@@ -9,13 +9,13 @@ from remx.cpu.bands import Banded, in_bands
 from remx.cpu.irregular import Routed
 from remx.cpu.launch import Launch
 from remx.cpu.loops import loop_launches
-from remx.cpu.pool import thread_count
 from remx.cpu.routines import routine_launch
 from remx.cpu.rules import target_rules
 from remx.cpu.target import Target
 from remx.cpu.tiles import tile_launch
 from remx.graph import Program
 from remx.kernel.kernels import Evaluation, Kernel
+from remx.threads import thread_count
 
 _MEMORY_COST = 28
 type Step = Launch | Banded | Evaluation | Repeat

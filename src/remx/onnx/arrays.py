@@ -7,7 +7,7 @@ import ml_dtypes
 
 import remx.primitives as P
 from remx.graph import Size, Spec, product, same
-from remx.graph.dtypes import FLOAT64, INT64, is_float
+from remx.graph.dtypes import INT64, is_float
 from remx.onnx.calls import Applied, call, carried, carrier, ints, lowers
 from remx.operators.detection.sampling import Mix
 from remx.primitives import Tensor
@@ -17,8 +17,7 @@ from remx.primitives.indexing import Gather, Scatter
 from remx.primitives.linalg import Determinant
 from remx.primitives.movement import Assemble, Overlay, Pad, Windows
 from remx.primitives.reductions import ArgReduce, CumulativeSum, Reduce
-from remx.primitives.sampling import Categorical
-from remx.primitives.sorting import ArgSort, LexSort, SearchSorted, Sort, argsort
+from remx.primitives.sorting import ArgSort, LexSort, Sort, argsort
 from remx.primitives.sources import Iota
 from remx.primitives.views import Broadcast, Reshape, Slice, Transpose
 
@@ -255,18 +254,3 @@ def _lexical_order(node: Applied, first: Tensor, *keys: Tensor) -> Tensor:
     for key in keys:
         order = _arranged(order, argsort(_arranged(key, order), -1))
     return order
-
-
-@lowers(SearchSorted)
-def _search_sorted(node: Applied, edges: Tensor, values: Tensor) -> Tensor:
-    each = values[..., None]
-    passed = edges <= each if node.primitive.right else edges < each
-    nan_passes = P.is_nan(each) if node.primitive.right else P.is_nan(each) & ~P.is_nan(edges)
-    return P.reduce_sum((passed | nan_passes).astype(INT64), -1)
-
-
-@lowers(Categorical)
-def _categorical(node: Applied, weights: Tensor, uniform: Tensor) -> Tensor:
-    edges = P.cumulative_sum(weights.astype(FLOAT64), 1)
-    targets = uniform.astype(FLOAT64) * edges[:, -1:]
-    return P.reduce_sum((edges[:, None, :-1] <= targets[..., None]).astype(INT64), 2)

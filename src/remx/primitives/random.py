@@ -15,11 +15,13 @@ from remx.primitives.sources import constant, iota
 from remx.primitives.tensor import Tensor, primitive
 from remx.primitives.trace import current_trace
 from remx.primitives.transcendental import cos, log, sqrt
+from remx.threads import in_parallel
 
 # Philox2x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers" (2011).
 _MULTIPLIER, _KEY_STEP, _ROUNDS = 0xD256D193, 0x9E3779B9, 10
 _LOW = 0xFFFFFFFF
 _STREAM_SPACING = 0x9E3779B97F4A7C15
+_DRAWS_TO_A_PART = 1 << 16
 
 
 def _philox(counter: Any, key: Any, number: Any) -> tuple[Any, Any]:
@@ -66,6 +68,10 @@ class Uniform(Primitive):
         return result.size * 5 * _ROUNDS
 
 
+def generator(key: Any, stream: int, part: int = 0) -> np.random.Generator:
+    return np.random.Generator(np.random.SFC64([*key.tolist(), stream, part]))
+
+
 @primitive
 class Sample(Primitive):
     """Draws from a method of NumPy's `Generator`, for the laws that need rejection sampling."""
@@ -78,12 +84,23 @@ class Sample(Primitive):
         return self.spec
 
     def evaluate(self, key: Any, *parameters: Any) -> Any:
-        generator = np.random.Generator(np.random.Philox(counter=[0, 0, 0, self.stream], key=key))
+        result = np.empty(self.spec.shape, self.spec.dtype)
+        flat = result.reshape(-1)
+        spread = [
+            x.reshape(()) if x.size == 1 else np.broadcast_to(x, result.shape).reshape(-1)
+            for x in parameters
+        ]
+
+        def draw(start: int) -> None:
+            part = slice(start, start + _DRAWS_TO_A_PART)
+            method = getattr(generator(key, self.stream, start), self.method)
+            flat[part] = method(*(x[part] if x.ndim else x for x in spread), size=len(flat[part]))
+
         try:
-            drawn = getattr(generator, self.method)(*parameters, size=self.spec.shape)
+            in_parallel(draw, range(0, flat.size, _DRAWS_TO_A_PART))
         except ValueError as error:
             raise MXNetValueError(f"{self.method} cannot be sampled: {error}") from None
-        return np.asarray(drawn).astype(self.spec.dtype)
+        return result
 
     def gradient(self, grad: Tensor, result: Tensor, *operands: Tensor) -> Sequence[Any]:
         return [None] * len(operands)

@@ -9,14 +9,13 @@ from remx.errors import MXNetValueError
 from remx.graph import Dim, Primitive, Shape, Spec
 from remx.graph.dtypes import FLOAT64, INT64
 from remx.primitives.gradients import stop_gradient
-from remx.primitives.random import random_uniform
+from remx.primitives.indexing import require
+from remx.primitives.random import generator, random_uniform
+from remx.primitives.reductions import cumulative_sum
+from remx.primitives.sorting import count_leading
 from remx.primitives.sources import iota
 from remx.primitives.tensor import Tensor, primitive, results
 from remx.primitives.trace import current_trace
-
-
-def _generator(key: Any, stream: int) -> np.random.Generator:
-    return np.random.Generator(np.random.Philox(counter=[0, 0, 0, stream], key=key))
 
 
 @primitive
@@ -29,30 +28,7 @@ class Permute(Primitive):
         return vector
 
     def evaluate(self, key: Any, vector: Any) -> Any:
-        return _generator(key, self.stream).permutation(vector)
-
-
-@primitive
-class Categorical(Primitive):
-    """For each row of weights, the classes on which that row's uniform numbers fall."""
-
-    def infer(self, weights: Spec, uniform: Spec) -> Spec:
-        return Spec(uniform.shape, INT64)
-
-    def evaluate(self, weights: Any, uniform: Any) -> Any:
-        edges = np.cumsum(weights, 1, FLOAT64)
-        totals = edges[:, -1:]
-        if not ((weights >= 0).all() and (totals > 0).all() and np.isfinite(totals).all()):
-            raise MXNetValueError("probabilities must be finite, not negative and not all zero")
-        targets, last = uniform * totals, edges.shape[1] - 1
-        found = np.zeros(uniform.shape, INT64)
-        for bit in reversed(range(last.bit_length())):  # A binary search in all rows at once.
-            further = np.minimum(found + (1 << bit), last)
-            found = np.where(np.take_along_axis(edges, further - 1, 1) <= targets, further, found)
-        return found
-
-    def gradient(self, *_: Tensor) -> Sequence[Any]:
-        return None, None
+        return generator(key, self.stream).permutation(vector)
 
 
 @primitive
@@ -74,8 +50,8 @@ class Multinomial(Primitive):
         if not ((chances >= 0).all() and leading.sum() <= 1 + rounding):
             raise MXNetValueError("pvals must not be negative, nor sum to more than 1")
         leading /= max(leading.sum(), 1)
-        generator = _generator(key, self.stream)
-        return generator.multinomial(self.trials, np.append(leading, 0), self.shape)
+        draw = generator(key, self.stream).multinomial
+        return draw(self.trials, np.append(leading, 0), self.shape)
 
     def gradient(self, *_: Tensor) -> Sequence[Any]:
         return None, None
@@ -94,12 +70,12 @@ class UniqueZipfian(Primitive):
         return [Spec((self.rows, self.wanted), INT64), Spec((self.rows,), INT64)]
 
     def evaluate(self, key: Any) -> Any:
-        generator = _generator(key, self.stream)
+        draw = generator(key, self.stream).random
         samples, trials = np.empty((self.rows, self.wanted), INT64), np.zeros(self.rows, INT64)
         for row in range(self.rows if self.wanted else 0):
             drawn = first_seen = np.empty(0, INT64)
             while len(first_seen) < self.wanted:
-                uniform = generator.random(max(2 * self.wanted, len(drawn)))
+                uniform = draw(max(2 * self.wanted, len(drawn)))
                 more = np.expm1(uniform * np.log1p(self.classes)).astype(INT64)
                 drawn = np.concatenate([drawn, np.minimum(more, self.classes - 1)])
                 first_seen = np.unique(drawn, return_index=True)[1]
@@ -116,8 +92,13 @@ def permutation(count: Dim) -> Tensor:
 
 def categorical(weights: Tensor, draws: Dim) -> Tensor:
     """`draws` class numbers for each row of a matrix, in proportion to its weights."""
-    uniform = random_uniform((weights.shape[0], draws), FLOAT64)
-    return Tensor(Categorical(), (stop_gradient(weights), uniform))
+    weights = stop_gradient(weights).astype(FLOAT64)
+    message = "probabilities must be finite, not negative and not all zero"
+    edges = cumulative_sum(require(weights, weights >= 0, message, MXNetValueError), 1)
+    totals = edges[:, -1:]
+    totals = require(totals, (totals > 0) & (totals < np.inf), message, MXNetValueError)
+    targets = random_uniform((weights.shape[0], draws), FLOAT64) * totals
+    return count_leading(edges[:, :-1], targets.shape, lambda edge: edge <= targets)
 
 
 def multinomial(trials: int, chances: Tensor, shape: Shape) -> Tensor:

@@ -1,14 +1,16 @@
 """Putting elements in order, and finding places in an order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from remx.graph import Dim, Primitive, Spec
+from remx.graph import Dim, Primitive, Shape, Spec
 from remx.graph.dtypes import FLOAT32, INT32, INT64, is_float
-from remx.primitives.indexing import scatter
-from remx.primitives.sources import positions, zeros_like
+from remx.primitives.arithmetic import is_nan, minimum
+from remx.primitives.elementwise import where
+from remx.primitives.indexing import gather, scatter
+from remx.primitives.sources import full, positions, zeros_like
 from remx.primitives.tensor import Tensor, primitive
 from remx.primitives.views import move_axis
 
@@ -124,29 +126,36 @@ class TruePositions(Primitive):
         return (None,)
 
 
-@primitive
-class SearchSorted(Primitive):
-    """For each value, how many elements of a sorted vector are below it, or equal if `right`."""
-
-    right: bool
-
-    def infer(self, edges: Spec, values: Spec) -> Spec:
-        return Spec(values.shape, INT64)
-
-    def evaluate(self, edges: Any, values: Any) -> Any:
-        return np.asarray(np.searchsorted(edges, values, "right" if self.right else "left"), INT64)
-
-    def gradient(self, *_: Tensor) -> Sequence[Any]:
-        return None, None
-
-
 def argsort(x: Tensor, axis: int, descending: bool = False, count: int | None = None) -> Tensor:
     """See `ArgSort`."""
     return move_axis(Tensor(ArgSort(descending, count), (move_axis(x, axis, -1),)), -1, axis)
 
 
+def count_leading(rows: Tensor, shape: Shape, holds: Callable[[Tensor], Tensor]) -> Tensor:
+    """A binary search along the last axis of `rows` for each position of `shape`.
+
+    `holds` tests an element for each position, and must hold for the start of a row alone.
+    """
+    length, found, steps = rows.shape[-1], full(shape, 0, INT64), []
+    while length > sum(steps):
+        steps.append(1 << len(steps))
+    leading = [positions(shape, axis) for axis in range(rows.ndim - 1)]
+    for step in reversed(steps):
+        further = minimum(found + step, length)
+        found = where(holds(gather(rows, *leading, further - 1)), further, found)
+    return found
+
+
 def search_sorted(edges: Tensor, values: Tensor, *, right: bool) -> Tensor:
-    return Tensor(SearchSorted(right), (edges, values))
+    """For each value, how many elements of a sorted vector are below it, or equal if `right`."""
+
+    def is_passed(edge: Tensor) -> Tensor:
+        passed = edge <= values if right else edge < values
+        if not is_float(values.dtype):
+            return passed
+        return passed | (is_nan(values) if right else is_nan(values) & ~is_nan(edge))
+
+    return count_leading(edges, values.shape, is_passed)
 
 
 def sort(x: Tensor, axis: int, descending: bool = False) -> Tensor:

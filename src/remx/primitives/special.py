@@ -1,6 +1,7 @@
 """Rare elementwise functions, which NumPy and SciPy compute."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ def _bessel(order: int) -> Callable[[Tensor], Tensor]:
     def evaluate(x: Any) -> Any:
         from scipy import special
 
-        return special.iv(order, x.astype(FLOAT64)).astype(x.dtype)
+        function = (special.i0, special.i1)[order] if order < 2 else partial(special.iv, order)
+        return function(x.astype(FLOAT64)).astype(x.dtype)
 
     def derivative(grad: Tensor, _: Tensor, x: Tensor) -> Tensor:
         return grad * (_bessel(abs(order - 1))(x) + _bessel(order + 1)(x)) / 2
