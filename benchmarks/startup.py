@@ -1,4 +1,4 @@
-"""Time what comes before the steady state: the import, a first result, and new image sizes."""
+"""Time what comes before the steady state: the import, a first result, and new sizes."""
 
 from __future__ import annotations
 
@@ -23,8 +23,12 @@ LABELS = {
     "import_process_s": "the same as a whole process, s",
     "cold_first_result_s": "ResNet-50's first result, empty kernel cache, s",
     "warm_first_result_s": "ResNet-50's first result, warm kernel cache, s",
-    "new_size_mean_ms": "call on a new image size, mean with the first, ms",
-    "new_size_median_ms": "call on a new image size, median, ms",
+    "cold_first_step_s": "ResNet-18's first step, empty kernel cache, s",
+    "warm_first_step_s": "ResNet-18's first step, warm kernel cache, s",
+    "images_total_s": "one call on each image size, empty kernel cache, s",
+    "images_median_ms": "the median of those calls, ms",
+    "sequences_total_s": "one call on each sequence length, empty kernel cache, s",
+    "sequences_median_ms": "the median of those calls, ms",
 }
 
 
@@ -55,15 +59,22 @@ def measure(
             )
             figures[f"{state}_first_result_s"] = result["first_call_s"]
             outputs += values
-    result, values = entrant.measure("image_sizes", count=options.sizes)
-    figures |= {f"new_size_{key}": result[key] for key in ("mean_ms", "median_ms")}
-    return figures, outputs + values
+            result, _ = entrant.measure(
+                "workload", cache, name="resnet18-step", sizes={}, seconds=0
+            )
+            figures[f"{state}_first_step_s"] = result["first_call_s"]
+    for kind, count in ("images", options.sizes), ("sequences", options.lengths):
+        result, values = entrant.measure("new_sizes", kind=kind, count=count)
+        figures |= {f"{kind}_{key}": result[key] for key in ("total_s", "median_ms")}
+        outputs += values
+    return figures, outputs
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.startup", description=__doc__)
     parser.add_argument("--image", type=positive, metavar="N", help="ResNet-50's (default 224)")
     parser.add_argument("--sizes", type=positive, default=200, metavar="N", help="default: 200")
+    parser.add_argument("--lengths", type=positive, default=50, metavar="N", help="default: 50")
     contestants.add_options(parser, ["mxnet"])
     options = parser.parse_args()
 

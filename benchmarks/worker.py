@@ -79,24 +79,27 @@ def time_workload(
     return result
 
 
-def time_image_sizes(
-    framework: ModuleType, folder: Path, settings: dict[str, Any], count: int
+def time_new_sizes(
+    framework: ModuleType, folder: Path, settings: dict[str, Any], kind: str, count: int
 ) -> dict[str, Any]:
-    """Call one hybridized network once on each of `count` different image sizes."""
+    """Call one hybridized network once on each of `count` image sizes or sequence lengths."""
     rng = np.random.default_rng(SEED)
-    sides = range(24, 224)
-    net = framework.build(inference(networks.small_detector(), (1, 3, 24, 24)).layers)
+    if kind == "images":
+        layers, sides = networks.small_detector(), range(24, 224)
+        shapes = [(1, 3, height, width) for height in sides for width in sides]
+    else:
+        layers, shapes = networks.encoder(6, 768), [(1, length, 768) for length in range(8, 256)]
+    net = framework.build(inference(layers, shapes[0]).layers)
     net.hybridize(**settings)
     times, outputs = [], []
-    for choice in rng.choice(len(sides) ** 2, count, replace=False):
-        row, column = divmod(int(choice), len(sides))
-        image = framework.nd.array(normal(rng, (1, 3, sides[row], sides[column])))
-        image.wait_to_read()
+    for choice in rng.choice(len(shapes), count, replace=False):
+        data = framework.nd.array(normal(rng, shapes[choice]))
+        data.wait_to_read()
         start = time.perf_counter()
-        outputs.append(net(image).asnumpy())
-        times.append(1000 * (time.perf_counter() - start))
+        outputs.append(net(data).asnumpy())
+        times.append(time.perf_counter() - start)
     np.savez(folder / "outputs.npz", *outputs)
-    return {"mean_ms": statistics.mean(times), "median_ms": statistics.median(times)}
+    return {"total_s": sum(times), "median_ms": 1000 * statistics.median(times)}
 
 
 def time_library(
@@ -144,7 +147,7 @@ def _peak_rss_bytes() -> int:
 def main(folder: Path) -> None:
     job = json.loads((folder / "job.json").read_text())
     framework = importlib.import_module(f"benchmarks.frameworks.{job.pop('framework')}")
-    tasks = {"workload": time_workload, "image_sizes": time_image_sizes, "library": time_library}
+    tasks = {"workload": time_workload, "new_sizes": time_new_sizes, "library": time_library}
     task = tasks[job.pop("task")]
     result = task(framework, folder, **job)
     (folder / "result.json").write_text(

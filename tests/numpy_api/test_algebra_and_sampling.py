@@ -116,3 +116,10 @@ def test_shuffle_moves_rows_in_place():
     rows = x.tolist()
     np.random.shuffle(x)
     assert x.tolist() != sorted(x.tolist()) == rows
+
+
+@pytest.mark.parametrize("name", ["eigvals", "eigvalsh", "inv", "pinv", "cholesky", "det"])
+@pytest.mark.parametrize("shape", [(0, 0), (2, 0, 0), (0, 2, 2)])
+def test_empty_matrices_give_the_shapes_of_numpy(name, shape):
+    result = getattr(np.linalg, name)(np.zeros(shape)).asnumpy()
+    assert result.shape == getattr(numpy.linalg, name)(numpy.zeros(shape)).shape

@@ -105,10 +105,8 @@ class Eigen(Primitive):
     def evaluate(self, a: Any) -> Any:
         with failing_as("the eigenvalues of a matrix did not converge"):
             values, vectors = np.linalg.eig(a)
-        if values.dtype.kind != "c":
-            return values, vectors
         # Rounding splits a double eigenvalue by about the root of the precision.
-        noise = np.sqrt(np.finfo(a.dtype).eps) * abs(values).max(-1, keepdims=True)
+        noise = np.sqrt(np.finfo(a.dtype).eps) * abs(values).max(-1, keepdims=True, initial=0)
         if (abs(values.imag) > noise).any():
             raise MXNetValueError("a matrix has complex eigenvalues, which no dtype here can hold")
         vectors = vectors.real + vectors.imag
