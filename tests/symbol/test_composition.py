@@ -110,3 +110,9 @@ def test_deep_graphs_need_no_recursion():
     out = pickle.loads(pickle.dumps(copy.deepcopy(out)))
     assert out.infer_shape(x=(2,))[1] == [(2,)]
     assert out.eval(x=mx.nd.zeros(1))[0].asscalar() == 3000
+
+
+@pytest.mark.parametrize("text", ["2#[],[]", "{[],[]}", "'[[1]]'", "{(1,):(2,)}"])
+def test_an_attribute_that_is_no_tuple_is_refused_by_name(text):
+    with pytest.raises(mx.MXNetError, match="axes"):
+        mx.sym.transpose(mx.sym.var("x"), axes=text).infer_shape(x=(2, 2))

@@ -110,9 +110,12 @@ def _items(value: Any) -> Iterable[Any]:
         text = value.strip()
         if len(re.findall(r"[(\[]", text)) > 1:
             try:
-                return ast.literal_eval(re.sub(r"(?<=\d)L", "", text))
-            except ValueError, SyntaxError, RecursionError, MemoryError:
-                raise ValueError("a tuple") from None
+                nested = ast.literal_eval(re.sub(r"(?<=\d)L", "", text))
+            except ValueError, TypeError, SyntaxError, RecursionError, MemoryError:
+                nested = None
+            if not isinstance(nested, tuple | list):
+                raise ValueError("a tuple")
+            return nested
         if text[:1] + text[-1:] in ("()", "[]"):
             text = text[1:-1]
         return text.strip().removesuffix(",").split(",") if text.strip() else ()
