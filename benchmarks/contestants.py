@@ -19,6 +19,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parent.parent
 OURS = "remx"
 _UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "MXNET_SUBGRAPH_BACKEND")
+_UNSET += ("PYTHONDONTWRITEBYTECODE",)  # An installed package has its bytecode.
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _CACHES = ("REMX_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
 

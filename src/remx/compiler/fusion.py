@@ -58,8 +58,10 @@ class _Domain:
         return [Loop(self.shape[axis]) for axis in self.axes]
 
     def fits(self, loops: Sequence[Loop]) -> bool:
+        """A size that varies fits no fixed one, which it would equal only by chance."""
         return len(loops) == len(self.axes) and all(
-            loop.extent == self.shape[axis] for loop, axis in zip(loops, self.axes)
+            type(loop.extent) is type(self.shape[axis]) and loop.extent == self.shape[axis]
+            for loop, axis in zip(loops, self.axes)
         )
 
     def position(self, loops: Sequence[Loop]) -> Position:

@@ -20,6 +20,7 @@ _TRANSPOSED_BLOCK = 16
 _LONGEST_TURNED = 24
 _HIDES_A_FETCH = 16
 _FAR_BYTES = 1024
+_LONG_EXTENT, _MOST_VARYING_LANES = 1024, 16
 _WORTH_HOLDING = 9
 _SPARE_REGISTERS = 8
 
@@ -250,6 +251,8 @@ def _width(kernel: Kernel, listing: Listing, extent: Dim, transposed: bool, targ
         )
     elif len(body) <= (4 if transposed else 120):
         width *= 2
+    if type(extent) is not int and hint(extent) < _LONG_EXTENT:
+        width = min(width, _MOST_VARYING_LANES)  # Each width that an extent outgrows costs a plan.
     while width > extent:
         width //= 2
     while width > target.lanes(FLOAT32) and type(extent) is int and -extent % width > extent // 4:
