@@ -136,7 +136,7 @@ def count_leading(rows: Tensor, shape: Shape, holds: Callable[[Tensor], Tensor])
 
     `holds` tests an element for each position, and must hold for the start of a row alone.
     """
-    length, found, steps = rows.shape[-1], full(shape, 0, INT64), []
+    length, found, steps = rows.shape[-1], full(shape, 0, INT64), list[int]()
     while length > sum(steps):
         steps.append(1 << len(steps))
     leading = [positions(shape, axis) for axis in range(rows.ndim - 1)]
