@@ -1,6 +1,5 @@
 """`SymbolBlock`: a block made from a graph."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from mxnet.gluon._parameter_dict import ParameterDict, Path, brief_list
 from mxnet.symbol import Symbol
 from remx.errors import MXNetError, MXNetValueError
 from remx.operators.graph import variables
+from remx.text import common_prefix
 
 _ROW_SPARSE = "1"
 
@@ -60,7 +60,7 @@ class SymbolBlock(HybridBlock):
                     dtype=dtype or np.float32,
                     allow_deferred_init=True,
                 )
-        common = len(os.path.commonprefix(list(self.params)))  # noqa: RUF071
+        common = len(common_prefix(self.params))
         self._reg_params = {name[common:]: param for name, param in self.params.items()}
 
     @staticmethod

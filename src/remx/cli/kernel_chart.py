@@ -1,11 +1,10 @@
 """The picture of `remx explain`: a bar for each kernel, in running order."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from remx.text import printable
+from remx.text import common_prefix, printable
 
 _WIDTH, _TOP, _ROW, _BARS, _LONGEST_BAR, _LABEL_WIDTH = 1180, 96, 20, 640, 300, 80
 _KEY = {"multiplying at the peak": "#1f5fa8", "rest of a product": "#9cc3ec", "other": "#e8a33d"}
@@ -15,7 +14,7 @@ _AT_PEAK, _PRODUCT, _OTHER = _KEY.values()
 def label(kernel: dict[str, Any], width: int) -> str:
     """The names of the fused nodes. A prefix that they share is written once."""
     names = list(dict.fromkeys(printable(origin["name"]) for origin in kernel["operators"]))
-    prefix = os.path.commonprefix(names)  # noqa: RUF071
+    prefix = common_prefix(names)
     prefix = prefix[: prefix.rfind("_") + 1] if len(names) > 1 else ""
     text = " + ".join(name[len(prefix) :] for name in names) or "(copy)"
     text = f"{prefix}{{{text}}}" if prefix else text
