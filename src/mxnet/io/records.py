@@ -184,7 +184,7 @@ class _Scenes(_Samples):
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 class _RecordIter(MXDataIter):

@@ -26,6 +26,11 @@ class Instruction(NamedTuple):
     detail: Any
     varies: bool  # From lane to lane.
 
+    @property
+    def is_plain_load(self) -> bool:
+        """Of consecutive elements."""
+        return self.op == "vector" and len(self.args) == 2 and not self.detail
+
 
 class Write(NamedTuple):
     """A store: `value` goes to `pointer + counter * stride`, or `+ counter` with no stride."""

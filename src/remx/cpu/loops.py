@@ -167,10 +167,6 @@ def _invariant_loads(loads: Sequence[tuple[Buffer, Index]], parallel: list[Axis]
     return count if count >= _WORTH_HOLDING and 2 * count >= len(loads) - 2 else 0
 
 
-def _is_plain_load(instruction: Instruction) -> bool:
-    return instruction.op == "vector" and len(instruction.args) == 2 and not instruction.detail
-
-
 def _jumping_loads(
     expressions: list[Expr], listing: Listing, reduced: list[Axis]
 ) -> tuple[int, ...]:
@@ -178,7 +174,7 @@ def _jumping_loads(
     found = (
         listing[load]
         for load in expressions
-        if reduced and load.op == "load" and _is_plain_load(listing.instructions[listing[load]])
+        if reduced and load.op == "load" and listing.instructions[listing[load]].is_plain_load
         if hint(load.detail[1].strides.get(reduced[-1].loop, 0)) * load.dtype.itemsize >= _FAR_BYTES
     )
     return tuple(dict.fromkeys(found))
@@ -187,7 +183,7 @@ def _jumping_loads(
 def _streams(listing: Listing) -> tuple[int, ...]:
     """The loads of a long formula, whose next rows can be fetched while it computes."""
     body = [(number, i) for number, i in enumerate(listing.instructions) if i.varies]
-    loads = tuple(number for number, i in body if _is_plain_load(i))
+    loads = tuple(number for number, i in body if i.is_plain_load)
     return loads if len(body) >= _HIDES_A_FETCH * len(loads) else ()
 
 

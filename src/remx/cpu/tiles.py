@@ -270,16 +270,12 @@ class _Generator:
     def _fetch_for_epilogue(self, row: Value, panel: Value) -> None:
         """What the epilogue reads and writes arrives while the tile is multiplied."""
         recipe, builder, tile = self.recipe, self.builder, self.tile
-        dtypes = {
-            i.args[0]: i.dtype
-            for i in recipe.instructions
-            if i.op == "vector" and len(i.args) == 2 and not i.detail
-        }
+        if len(recipe.result_rows) > 1:
+            return
+        dtypes = {i.args[0]: i.dtype for i in recipe.instructions if i.is_plain_load}
         dtypes |= {
             w.pointer: recipe.instructions[w.value].dtype for w in recipe.writes if w.stride is None
         }
-        if len(recipe.result_rows) > 1:
-            return
         counter, column = ("counter", len(recipe.batch)), builder.mul(panel, tile.columns)
         with (
             builder.loop(row, builder.add(row, tile.rows), entered=True) as number,
