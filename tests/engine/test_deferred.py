@@ -31,7 +31,7 @@ def test_a_chain_that_recurs_runs_as_one_kernel(monkeypatch):
         runs.clear()
         result = chain(nd, nd.array(a), nd.array(b), factor).asnumpy()
         np.testing.assert_allclose(result, chain(np, a, b, factor), atol=1e-5)
-    assert [len(bound.plan.stages[1]) for bound in runs] == [1]
+    assert [len(bound.source.stages[1]) for bound in runs] == [1]
 
 
 @pytest.mark.parametrize("change", ["add", "fill", "view", "out", "row"])

@@ -7,7 +7,7 @@ from engine.harness import assert_tiers_agree, tier
 from engine.random_graphs import random_body, random_inputs
 
 from remx.compiler import recomputing
-from remx.cpu import machine_code, plan
+from remx.cpu import machine_code, plan_cache
 from remx.cpu.scheduler import Runner, Worker
 from remx.cpu.steps import launches, lower
 from remx.cpu.target import host_target, portable_target
@@ -75,7 +75,7 @@ def test_the_lanes_and_tiles_of_another_processor(seed, isa, monkeypatch):
     """LLVM splits or widens the vectors to fit this one, so the templates can be run anywhere."""
     other = portable_target(isa)
     borrowed = host_target()._replace(vector_bytes=other.vector_bytes, registers=other.registers)
-    monkeypatch.setattr(plan, "host_target", lambda: borrowed)
+    monkeypatch.setattr(plan_cache, "host_target", lambda: borrowed)
 
     def body(*inputs):
         first, second = random_body(seed)(*inputs)

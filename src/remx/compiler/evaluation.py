@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import remx.primitives as P
 from remx.compiler.plans import Place
-from remx.graph import Binding, Program, Size, topological_order
+from remx.graph import Binding, Primitive, Program, Size, topological_order
 from remx.kernel.kernels import Buffer, Evaluation, View
 from remx.primitives import Tensor
 
@@ -39,18 +39,25 @@ def _host_view(array: np.ndarray, shape: Any, dtype: Any, offset: int, strides: 
     return np.ndarray(shape, dtype, array, offset, strides)
 
 
-class BoundEvaluation:
-    def __init__(self, step: Evaluation, binding: Binding, places: dict[Buffer, Place]) -> None:
+class BoundEvaluation(NamedTuple):
+    """Each operand and result is `(slot, shape, dtype, offset, strides)`, in bytes."""
+
+    primitive: Primitive
+    operands: list[tuple[Any, ...]]
+    results: list[tuple[Any, ...] | None]
+    several: bool
+
+    @classmethod
+    def of(cls, step: Evaluation, binding: Binding, places: dict[Buffer, Place]) -> BoundEvaluation:
         def locate(view: View) -> tuple[Any, ...]:
             dtype, shape = view.buffer.dtype, binding.shape(view.shape)
             slot, offset = places[view.buffer]
             strides = [binding(stride) * dtype.itemsize for stride in view.strides]
             return slot, shape, dtype, offset + binding(view.offset) * dtype.itemsize, strides
 
-        self.primitive = bound(step.primitive, binding)
-        self._several = step.several
-        self.operands = [locate(view) for view in step.operands]
-        self._results = [view and locate(view) for view in step.results]
+        operands = [locate(view) for view in step.operands]
+        results = [locate(view) if view else None for view in step.results]
+        return cls(bound(step.primitive, binding), operands, results, step.several)
 
     def __call__(self, arrays: Sequence[Any], view: Callable[..., Any] = _host_view) -> None:
         """`view(array, shape, dtype, offset, strides)` gives each operand, then each result."""
@@ -62,6 +69,6 @@ class BoundEvaluation:
 
         with np.errstate(all="ignore"):
             results = self.primitive.evaluate(*[located(*place) for place in self.operands])
-            for place, result in zip(self._results, results if self._several else [results]):
+            for place, result in zip(self.results, results if self.several else [results]):
                 if place:
                     located(*place)[...] = np.reshape(result, place[1])

@@ -2,8 +2,8 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +25,17 @@ class Step(Protocol):
     @property
     def summary(self) -> Callable[[], str]:
         """Gives one line on what it does."""
+
+
+class Needs(NamedTuple):
+    """The memory that a plan takes and gives, at given sizes."""
+
+    outputs: list[tuple[Any, Any]]  # Shapes and dtypes.
+    gradients: list[tuple[Any, Any]]
+    sizes: list[int]  # Of the prepared arena, the saved one, and each stage's own.
+    tables: list[Any]
+    prepares: list[int] | None  # The inputs that the first stage reads, if it has steps.
+    overwritable: list[set[int]]
 
 
 class Plan(ABC):
@@ -62,11 +73,26 @@ class Plan(ABC):
             Arena(uses[Stage.BACKWARD], backward - prepared - saved, bequeathed=saved),
         ]
         read_ahead = {buffer for used in uses[Stage.PREPARE] for buffer in used}
-        self.prepares = [
-            number for number, buffer in enumerate(planned.inputs) if buffer in read_ahead
-        ]
-        self.is_prepared = bool(stages[Stage.PREPARE])
+        numbers = [number for number, buffer in enumerate(planned.inputs) if buffer in read_ahead]
+        self.prepares = numbers if stages[Stage.PREPARE] else None
         self.overwritable = _overwritable(stages[Stage.FORWARD], planned)
+
+    def place(self, binding: Binding) -> tuple[Needs, dict[Buffer, Place]]:
+        places = {buffer: (slot, 0) for buffer, slot in self.slots.items()}
+        sizes, saved = [], dict[Buffer, int]()
+        for number, arena in enumerate(self.arenas):
+            offsets, size, inherited = arena.place(binding, saved)
+            sizes.append(size)
+            slot = self.first_arena + min(number, 2)
+            places |= {buffer: (slot, offset) for buffer, offset in offsets.items()}
+            places |= {b: (self.first_arena + 1, offset) for b, offset in inherited.items()}
+            saved = offsets if number == 1 else saved
+        outputs, gradients = (
+            [(binding.shape(shape), dtype) for shape, dtype in specs]
+            for specs in (self.outputs, self.gradients)
+        )
+        needs = Needs(outputs, gradients, sizes, self.tables, self.prepares, self.overwritable)
+        return needs, places
 
     @abstractmethod
     def bind(self, binding: Binding) -> BoundPlan: ...
@@ -95,24 +121,13 @@ class BoundPlan(ABC):
     """A plan at given sizes. Any number of threads may run it at once."""
 
     gpu: Any = None
+    preparation: Hashable  # Plans that have the same one prepare the same bytes.
 
-    def __init__(self, plan: Plan, binding: Binding, allocate: Callable[..., Any]) -> None:
-        self.plan, self.overwritable, self._allocate = plan, plan.overwritable, allocate
-        self.prepares = plan.prepares if plan.is_prepared else None
-        self._outputs, self._gradients = (
-            [(binding.shape(shape), dtype) for shape, dtype in specs]
-            for specs in (plan.outputs, plan.gradients)
+    def __init__(self, needs: Needs, allocate: Callable[..., Any]) -> None:
+        self._outputs, self._gradients, sizes, self._tables, self.prepares, self.overwritable = (
+            needs
         )
-        self.places: dict[Buffer, Place] = {b: (slot, 0) for b, slot in plan.slots.items()}
-        self.sizes = []  # Of the prepared arena, the saved one, and each stage's own.
-        saved: dict[Buffer, int] = {}
-        for number, arena in enumerate(plan.arenas):
-            offsets, size, inherited = arena.place(binding, saved)
-            self.sizes.append((size,))
-            slot = plan.first_arena + min(number, 2)
-            self.places |= {buffer: (slot, offset) for buffer, offset in offsets.items()}
-            self.places |= {b: (plan.first_arena + 1, offset) for b, offset in inherited.items()}
-            saved = offsets if number == 1 else saved
+        self.sizes, self._allocate = [(size,) for size in sizes], allocate
 
     @abstractmethod
     def _run(self, stage: int, before: Sequence[Any], after: Sequence[Any] = ()) -> None:
@@ -120,7 +135,7 @@ class BoundPlan(ABC):
 
     def prepare(self, inputs: list[Any]) -> Any:
         prepared = self._allocate(self.sizes[0], BYTE)
-        self._run(0, [*inputs, *self.plan.tables, *[None] * len(self._outputs), prepared, None])
+        self._run(0, [*inputs, *self._tables, *[None] * len(self._outputs), prepared, None])
         return prepared
 
     def forward(
@@ -129,7 +144,7 @@ class BoundPlan(ABC):
         """Give the outputs, and a frame for the backward pass."""
         outputs = self._destinations(self._outputs, into)
         saved = self._allocate(self.sizes[1], BYTE) if self._gradients else None
-        frame = [*inputs, *self.plan.tables, *outputs, prepared, saved]
+        frame = [*inputs, *self._tables, *outputs, prepared, saved]
         self._run(1, frame)
         return outputs, frame
 

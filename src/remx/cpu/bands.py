@@ -7,7 +7,7 @@ A buffer that only the chain uses shrinks to one band for each thread.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from remx.cpu.builder import Builder
@@ -47,8 +47,8 @@ class Banded(NamedTuple):
         self,
         binding: Binding,
         places: dict[Buffer, tuple[int, int]],
-        address: Callable[[Launch], int],
-    ) -> tuple[int, list[int], int]:
+        codes: dict[int, Any],
+    ) -> tuple[int, list[Any], int]:
         """The number of tasks, the arguments of `BandRunner`, and the work."""
         units, work = binding(self.units), 0
         words = [self.size, units - self.size, len(self.launches)]
@@ -63,7 +63,7 @@ class Banded(NamedTuple):
             own += [
                 n for p in (*map(binding, launch.parameters), *split.parameters) for n in (p, 0, 0)
             ]
-            words += [address(launch), split.tasks, len(own) // 3, *own]
+            words += [codes[id(launch)], split.tasks, len(own) // 3, *own]
             work += split.work
         tasks = blocks(units, self.size)
         return tasks, words, tasks * work

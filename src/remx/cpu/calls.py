@@ -1,8 +1,7 @@
 """The tables that the native scheduler runs: a stage's steps at given sizes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from remx.compiler.sweeps import unrolled
 from remx.cpu.bands import Banded
 from remx.cpu.launch import Launch, Split
 from remx.cpu.machine_code import Code
+from remx.cpu.pool import Pool
 from remx.cpu.scheduler import STEP_WORDS
 from remx.cpu.steps import Step
 from remx.graph import Binding
@@ -21,73 +21,79 @@ _WORTH_WAKING = 150_000  # Cycles.
 _LONGEST_CALL = 250_000_000  # Then Python gets a turn, so that Ctrl-C is heard.
 
 
-@dataclass(slots=True)
-class NativeCall:
-    """Steps that run in one call. They lie between two addresses, once the table is made."""
+class NativeCall(NamedTuple):
+    """Steps that run in one call. They lie between two words of a list, or two addresses."""
 
     start: int
-    end: int = 0
-    work: int = 0
-    shared_work: int = 0
-    parallel: bool = False
+    end: int
+    parallel: bool
+
+
+class CallList(NamedTuple):
+    """A stage as data: the `heads` of all its steps, then their `arguments`."""
+
+    calls: list[NativeCall | BoundEvaluation]
+    heads: list[int | Code]
+    arguments: list[int | Code]
 
 
 class Calls:
-    """`calls` lists native calls and evaluations. The former point into this object's table."""
+    """A list made ready to run: its native calls point into this object's table."""
 
-    def __init__(
-        self,
-        steps: Iterable[Step],
-        places: dict[Buffer, Place],
-        codes: dict[int, Code],
-        binding: Binding,
-        threads: int,
-    ) -> None:
-        self.calls: list[Any] = []
-        self._codes, self._binding, self._threads = codes, binding, threads
-        self._splits: dict[int, tuple[Split, list[int]]] = {}
-        self._heads: list[int] = []
-        self._arguments: list[int] = []
-        self._add(steps, places)
-        count = len(self._heads)
-        self._table = np.array(self._heads + self._arguments, np.int64)
-        del self._heads, self._arguments, self._splits
+    def __init__(self, listed: CallList) -> None:
+        count = len(listed.heads)
+        self._table = np.array(listed.heads + listed.arguments, np.int64)
         address = self._table.ctypes.data
         self._table[2:count:STEP_WORDS] = address + 8 * (count + self._table[2:count:STEP_WORDS])
+        self.calls = [
+            NativeCall(address + 8 * call.start, address + 8 * call.end, call.parallel)
+            if type(call) is NativeCall
+            else call
+            for call in listed.calls
+        ]
+
+    def run(self, arrays: tuple[Any, ...], pool: Pool) -> None:
         for call in self.calls:
-            if isinstance(call, NativeCall):
-                call.start, call.end = address + 8 * call.start, address + 8 * call.end
-                call.parallel = call.shared_work >= _WORTH_WAKING
-
-    def _add(self, steps: Iterable[Step], places: dict[Buffer, Place]) -> None:
-        for step, own in unrolled(steps, places, self._binding):
-            if isinstance(step, Launch):
-                self._launch(step, own)
-            elif isinstance(step, Banded):
-                self._append(step, *step.arguments(self._binding, own, self._address))
+            if type(call) is NativeCall:
+                pool.run(call.start, call.end, arrays, call.parallel)
             else:
-                self.calls.append(BoundEvaluation(step, self._binding, own))
+                call(arrays)  # type: ignore[operator]
 
-    def _launch(self, launch: Launch, places: dict[Buffer, Place]) -> None:
-        if id(launch) not in self._splits:
-            split = launch.split(self._binding, self._threads, (1, 1))
-            self._splits[id(launch)] = (
-                split,
-                [*map(self._binding, launch.parameters), *split.parameters],
-            )
-        split, parameters = self._splits[id(launch)]
-        located = [number for buffer in launch.buffers for number in places[buffer]]
-        self._append(launch, split.tasks, located + parameters, split.work)
 
-    def _address(self, step: Launch | Banded) -> int:
-        return self._codes[id(step)].address
+def list_calls(
+    steps: Iterable[Step],
+    places: dict[Buffer, Place],
+    codes: dict[int, Code],
+    binding: Binding,
+    threads: int,
+) -> CallList:
+    listed = calls, heads, arguments = CallList([], [], [])
+    splits: dict[int, tuple[Split, list[int]]] = {}
+    start = work = shared_work = 0
 
-    def _append(self, step: Launch | Banded, tasks: int, arguments: list[int], work: int) -> None:
-        call = self.calls[-1] if self.calls else None
-        if not isinstance(call, NativeCall) or call.work > _LONGEST_CALL:
-            self.calls.append(call := NativeCall(len(self._heads)))
-        self._heads += [self._address(step), tasks, len(self._arguments)]
-        self._arguments += arguments
-        call.end = len(self._heads)
-        call.work += work
-        call.shared_work += work * (tasks > 1)
+    def end_call() -> None:
+        nonlocal start, work, shared_work
+        if start < len(heads):
+            calls.append(NativeCall(start, len(heads), shared_work >= _WORTH_WAKING))
+        start, work, shared_work = len(heads), 0, 0
+
+    for step, own in unrolled(steps, places, binding):
+        if isinstance(step, Launch):
+            if id(step) not in splits:
+                split = step.split(binding, threads, (1, 1))
+                splits[id(step)] = split, [*map(binding, step.parameters), *split.parameters]
+            (tasks, _, cycles), parameters = splits[id(step)]
+            words = [number for buffer in step.buffers for number in own[buffer]] + parameters
+        elif isinstance(step, Banded):
+            tasks, words, cycles = step.arguments(binding, own, codes)
+        else:
+            end_call()
+            calls.append(BoundEvaluation.of(step, binding, own))
+            continue
+        heads += [codes[id(step)], tasks, len(arguments)]
+        arguments += words
+        work, shared_work = work + cycles, shared_work + cycles * (tasks > 1)
+        if work > _LONGEST_CALL:
+            end_call()
+    end_call()
+    return listed

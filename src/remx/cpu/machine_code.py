@@ -4,10 +4,11 @@ import hashlib
 import itertools
 import os
 import threading
+import weakref
 from collections import OrderedDict
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -20,28 +21,49 @@ from remx.cpu.target import Target
 _ENTRY = "kernel"
 _MOST_LOADED = 2048  # Code that a plan still uses stays loaded beyond this.
 _loaded: OrderedDict[tuple[Any, Target], Code] = OrderedDict()
+_linked: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
 _libraries = itertools.count()
 _lock = threading.RLock()
 
 
-class Code(NamedTuple):
-    address: int
-    library: Any  # The code is unloaded with the last reference to this.
+class Code:
+    """A kernel in memory. It is unloaded with the last reference to this."""
+
+    __slots__ = ("__weakref__", "_library", "address", "key")
+
+    def __init__(self, key: str, image: bytes) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+        self._library = builder.export_symbol(_ENTRY).link(_linker(), f"kernel{next(_libraries)}")
+        self.key, self.address = key, self._library[_ENTRY]
+        _linked[key] = self
+
+    def __index__(self) -> int:
+        return self.address
 
 
 def load(recipe: Recipe, target: Target) -> Code:
     with _lock:
         code = _loaded.get((recipe, target))
         if code is None:
-            key = hashlib.sha256(repr((_fingerprint(), target, recipe)).encode()).hexdigest()
-            image = disk_cache.read(key)
-            if image is None:
+            key = hashlib.sha256(repr((fingerprint(), target, recipe)).encode()).hexdigest()
+            code = recall(key)
+            if code is None:
                 image = object_code(recipe, target)
                 disk_cache.write(key, image)
-            code = _loaded[recipe, target] = _link(image)
+                code = Code(key, image)
+            _loaded[recipe, target] = code
             if len(_loaded) > _MOST_LOADED:
                 _loaded.popitem(last=False)
         _loaded.move_to_end((recipe, target))
+        return code
+
+
+def recall(key: str) -> Code | None:
+    """The code with this key, if it is in memory or on disk."""
+    with _lock:
+        code = _linked.get(key)
+        if code is None and (image := disk_cache.read(key)) is not None:
+            code = Code(key, image)
         return code
 
 
@@ -90,14 +112,8 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler()
 
 
-def _link(image: bytes) -> Code:
-    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-    library = builder.export_symbol(_ENTRY).link(_linker(), f"kernel{next(_libraries)}")
-    return Code(library[_ENTRY], library)
-
-
 @cache
-def _fingerprint() -> tuple[Any, ...]:
+def fingerprint() -> tuple[Any, ...]:
     """All that machine code depends on besides its recipe and its target."""
     generators = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     return hashlib.sha256(generators).hexdigest(), llvm.llvm_version_info, ABI

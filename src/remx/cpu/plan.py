@@ -1,27 +1,17 @@
 """Plans: a program as machine code, and the tables that run it at given sizes."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from remx.compiler import plans
 from remx.cpu import machine_code
-from remx.cpu.calls import Calls, NativeCall
+from remx.cpu.calls import CallList, Calls, list_calls
 from remx.cpu.pool import current_pool
 from remx.cpu.steps import launches, lower
-from remx.cpu.target import Target, host_target
-from remx.graph import Binding, Program, Spec, topological_order
+from remx.cpu.target import Target
+from remx.graph import Binding, Program
 from remx.memory import allocate
-
-
-def compile_program(program: Program) -> Plan | None:
-    """None if the processor, or a dtype of the program, is one that only NumPy serves."""
-    target = host_target()
-    nodes = topological_order([*program.outputs, *program.gradients])
-    if target is None or any(
-        isinstance(node.spec, Spec) and node.dtype.kind not in "fiubV" for node in nodes
-    ):
-        return None
-    return Plan(program, target)
+from remx.threads import thread_count
 
 
 class Plan(plans.Plan):
@@ -35,25 +25,32 @@ class Plan(plans.Plan):
             for launch in launches(stage)
         }
 
+    def listed(self, binding: Binding) -> tuple[plans.Needs, list[CallList]]:
+        needs, places = self.place(binding)
+        settings = places, self.codes, binding, thread_count()
+        return needs, [list_calls(steps, *settings) for steps in self.stages]
+
     def bind(self, binding: Binding) -> BoundPlan:
-        return BoundPlan(self, binding)
+        return BoundPlan(*self.listed(binding), self, binding)
+
+
+class Source(Protocol):
+    """What a bound plan came from. It keeps the machine code loaded."""
+
+    target: Target
+
+    def bind(self, binding: Binding) -> BoundPlan: ...
 
 
 class BoundPlan(plans.BoundPlan):
-    def __init__(self, plan: Plan, binding: Binding) -> None:
-        super().__init__(plan, binding, allocate)
-        self._target, threads = plan.target, current_pool(plan.target).threads
-        self._stages = [
-            Calls(steps, self.places, plan.codes, binding, threads) for steps in plan.stages
-        ]
-        self.binding = binding
-        del self.places
+    def __init__(
+        self, needs: plans.Needs, stages: Sequence[CallList], source: Source, binding: Binding
+    ) -> None:
+        super().__init__(needs, allocate)
+        self.source, self.binding, self._target = source, binding, source.target
+        self._stages = [Calls(stage) for stage in stages]
+        self.preparation = source
 
     def _run(self, stage: int, before: Sequence[Any], after: Sequence[Any] = ()) -> None:
         arrays = (*before, allocate(self.sizes[2 + stage], plans.BYTE), *after)
-        pool = current_pool(self._target)
-        for call in self._stages[stage].calls:
-            if type(call) is NativeCall:
-                pool.run(call.start, call.end, arrays, call.parallel)
-            else:
-                call(arrays)
+        self._stages[stage].run(arrays, current_pool(self._target))

@@ -15,10 +15,11 @@ from remx.cpu import machine_code
 from remx.cpu.accumulation import Accumulation
 from remx.cpu.bands import Banded
 from remx.cpu.builder import Builder, element_of
-from remx.cpu.calls import Calls, NativeCall
+from remx.cpu.calls import Calls, list_calls
 from remx.cpu.emitter import KERNEL_PARAMETERS
 from remx.cpu.launch import Launch
 from remx.cpu.plan import BoundPlan, Plan
+from remx.cpu.plan_cache import Fixed
 from remx.cpu.pool import current_pool
 from remx.cpu.steps import Step, launches
 from remx.cpu.target import Target
@@ -26,6 +27,7 @@ from remx.cpu.tiles import Tiles
 from remx.graph.node import Origin
 from remx.kernel.kernels import Buffer
 from remx.memory import allocate
+from remx.threads import thread_count
 
 _CHAINS = 12  # Independent sums: enough to hide the latency of two units.
 _TURNS, _TRIALS = 200_000, 7
@@ -56,13 +58,15 @@ class TimedPlan(plans.BoundPlan):
     """A bound plan with a table of its own for each step."""
 
     def __init__(self, bound: BoundPlan) -> None:
-        plan, self._binding = bound.plan, bound.binding
+        source, self._binding = bound.source, bound.binding
+        plan = source.plan if isinstance(source, Fixed) else source
         assert isinstance(plan, Plan)
-        super().__init__(plan, self._binding, allocate)
+        needs, places = plan.place(self._binding)
+        super().__init__(needs, allocate)
         self.target, self._origins = plan.target, plan.origins
-        settings = self.places, plan.codes, self._binding, current_pool(plan.target).threads
+        settings = places, plan.codes, self._binding, thread_count()
         self._steps = [
-            [(self._described(step), Calls([step], *settings)) for step in stage]
+            [(self._described(step), Calls(list_calls([step], *settings))) for step in stage]
             for stage in plan.stages
         ]
 
@@ -92,11 +96,7 @@ class TimedPlan(plans.BoundPlan):
         pool = current_pool(self.target)
         for kernel, table in self._steps[stage]:
             start = time.perf_counter_ns()
-            for call in table.calls:
-                if type(call) is NativeCall:
-                    pool.run(call.start, call.end, arrays, call.parallel)
-                else:
-                    call(arrays)
+            table.run(arrays, pool)
             yield kernel, start, time.perf_counter_ns()
 
 

@@ -125,18 +125,18 @@ class BoundPlan(plans.BoundPlan):
     """It takes arrays from anywhere, and copies those that are not aligned on its GPU."""
 
     def __init__(self, plan: Plan, binding: Binding) -> None:
-        super().__init__(plan, binding, plan.gpu.allocate)
-        self.gpu = plan.gpu
+        needs, places = plan.place(binding)
+        super().__init__(needs, plan.gpu.allocate)
+        self.gpu, self.preparation = plan.gpu, plan
         self._stages: list[list[Any]] = []
         for stage in plan.stages:
             self._stages.append(calls := list[Any]())
-            steps = unrolled(stage, self.places, binding)
+            steps = unrolled(stage, places, binding)
             for is_opaque, run in itertools.groupby(steps, lambda x: isinstance(x[0], Evaluation)):
                 if is_opaque:
-                    calls += [BoundEvaluation(step, binding, places) for step, places in run]
+                    calls += [BoundEvaluation.of(step, binding, own) for step, own in run]
                 else:
                     calls.append(_Run(run, plan, binding))
-        del self.places
 
     def _run(self, stage: int, before: Sequence[Any], after: Sequence[Any] = ()) -> None:
         size = self.sizes[2 + stage]

@@ -52,7 +52,7 @@ class Elementwise(Primitive):
     `derivative(grad, result, *operands)` gives the gradient of each operand. A function that is
     `floating` turns integers into floats first, and a `predicate` gives bools. `cost` is roughly
     the number of machine instructions, by which the compiler chooses between storing a value and
-    computing it again.
+    computing it again. The plan cache tells functions apart by their `name`.
     """
 
     kind = Kind.ELEMENTWISE

@@ -132,7 +132,7 @@ digamma: Elementwise = _function(
 _power = _function("power", np.power, _power_gradients, functions.pow)
 
 
-_single_erfinv = _function("erfinv", _erfinv.function, _erfinv.derivative, functions.erfinv)
+_single_erfinv = _function("single_erfinv", _erfinv.function, _erfinv.derivative, functions.erfinv)
 
 
 def erfinv(x: Tensor) -> Tensor:

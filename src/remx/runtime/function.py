@@ -250,12 +250,12 @@ class Function:
             else x._stamp()
             for x in map(arrays.__getitem__, executable.prepares)
         ]
-        known, prepared = self._prepared.get(executable.plan, (None, None))
+        known, prepared = self._prepared.get(executable.preparation, (None, None))
         if known != stamps:
-            self._prepared.pop(executable.plan, None)
+            self._prepared.pop(executable.preparation, None)
             del prepared  # Its memory can hold the new values.
             prepared = executable.prepare(values)
-            remember(self._prepared, executable.plan, (stamps, prepared), _MOST_PREPARED)
+            remember(self._prepared, executable.preparation, (stamps, prepared), _MOST_PREPARED)
         return prepared
 
     def pullback(self, wanted: tuple[bool, ...], heads: int) -> Function:
