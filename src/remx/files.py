@@ -54,3 +54,8 @@ def atomic_write(path: str | os.PathLike[str], *, durable: bool = True) -> Itera
     finally:
         with suppress(OSError):
             os.unlink(partial)
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    with open(local_path(path), "rb") as file:
+        return file.read()

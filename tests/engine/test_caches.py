@@ -149,10 +149,16 @@ def test_batch_norm_is_folded_into_the_convolution(capfd):
     assert "add" in product and "select" in product and "mul" not in product
 
 
-def test_plans_for_attributes_that_keep_changing_are_dropped(monkeypatch):
-    monkeypatch.setenv("REMX_TIER", "compile")
-    for name, value in {"_MOST_PLANNED": 3, "_functions": {}, "_newest": {}}.items():
+@pytest.mark.parametrize(("forced", "kept"), [("compile", 3), ("interpret", 5)])
+def test_functions_for_attributes_that_keep_changing_are_dropped(forced, kept, monkeypatch):
+    monkeypatch.setenv("REMX_TIER", forced)
+    for name, value in {
+        "_MOST_PLANNED": 3,
+        "_MOST_TRACED": 5,
+        "_functions": {},
+        "_newest": {},
+    }.items():
         monkeypatch.setattr(eager, name, value)
     for size in range(20, 30):
         assert nd.random.uniform(shape=size).shape == (size,)
-    assert len(eager._functions) == 3
+    assert len(eager._functions) == kept

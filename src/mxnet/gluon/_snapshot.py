@@ -11,7 +11,7 @@ from mxnet.gluon._block import Block
 from mxnet.gluon._hybrid_block import HybridBlock
 from mxnet.gluon._nesting import _regroup
 from mxnet.gluon._parameter_dict import Path, load_arrays, read_arrays
-from remx.files import atomic_write
+from remx.files import atomic_write, read_bytes
 
 
 def _key(block: Block, numbers: Iterator[int]) -> str:
@@ -40,8 +40,7 @@ def save(network: Block, prefix: Path) -> None:
 
 def load(network: Block, prefix: Path) -> None:
     structure_file, values_file = (f"{os.fspath(prefix)}-model.{x}" for x in ("json", "params"))
-    with open(structure_file, "rb") as file:
-        tree = json.load(file)
+    tree = json.loads(read_bytes(structure_file))
     params: dict[str, Any] = {}
     hybridized = []
     numbers, pending = itertools.count(), [(network, tree, "")]

@@ -13,7 +13,7 @@ from mxnet.gluon._parameter_dict import ParameterDict, Path
 from mxnet.kvstore.distributed import DistributedStore
 from mxnet.kvstore.synchronous import SynchronousStore
 from mxnet.ndarray import zeros
-from remx.files import atomic_write
+from remx.files import atomic_write, read_bytes
 
 __all__ = ["Trainer"]
 
@@ -324,8 +324,7 @@ class Trainer:
             self._kvstore.load_optimizer_states(fname)
             self._adopt_optimizer(self._kvstore._updater.optimizer)
             return
-        with open(fname, "rb") as file:
-            states = file.read()
+        states = read_bytes(fname)
         for updater in self._updaters:
             updater.set_states(states)
             updater.optimizer = self._updaters[0].optimizer

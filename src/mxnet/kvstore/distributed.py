@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from mxnet import autograd
@@ -11,6 +10,8 @@ from mxnet.kvstore.base import total
 from mxnet.kvstore.kvstore import Groups, Key, KVStore
 from mxnet.kvstore.transport import Intent, Transport
 from mxnet.ndarray import NDArray
+from remx.errors import MXNetError
+from remx.files import read_bytes
 from remx.graph import Spec
 from remx.operators.sparse.arrays import storage_of
 
@@ -71,10 +72,10 @@ class DistributedStore(KVStore):
         self._optimizer_updater()
         self._transport.agree(Intent("loads optimizer states"))
         try:
-            content: Any = None if self.rank else Path(fname).read_bytes()
-        except OSError as error:
+            content: Any = None if self.rank else read_bytes(fname)
+        except (OSError, MXNetError) as error:
             content = error
-        if isinstance(content := self._transport.from_first(content), OSError):
+        if isinstance(content := self._transport.from_first(content), Exception):
             raise content
         self._set_states(content)
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Mapping
 from itertools import cycle
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from mxnet.kvstore.base import KVStoreBase, as_list, check_capability, total
 from mxnet.ndarray import NDArray
 from mxnet.optimizer import Optimizer, Updater, get_updater
 from remx.errors import MXNetError, MXNetTypeError, MXNetValueError, ShapeError
-from remx.files import atomic_write
+from remx.files import atomic_write, read_bytes
 from remx.graph import Spec
 from remx.operators.sparse.arrays import assign
 from remx.operators.sparse.selection import distinct_rows, retained
@@ -232,7 +231,7 @@ class KVStore(KVStoreBase):
             file.write(states)
 
     def load_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
-        self._set_states(Path(fname).read_bytes())
+        self._set_states(read_bytes(fname))
 
     def _barrier(self) -> None:
         """Wait until all workers have come this far."""

@@ -3,7 +3,6 @@
 import logging
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Self
 
 from mxnet import ndarray as nd
@@ -24,7 +23,7 @@ from mxnet.module.base_module import (
 from mxnet.module.executor_group import DataParallelExecutorGroup, arrays_of, describe
 from mxnet.symbol import Symbol
 from remx.errors import MXNetError, MXNetValueError, ShapeError
-from remx.files import atomic_write
+from remx.files import atomic_write, read_bytes
 
 
 def _names(given: Any) -> list[str]:
@@ -323,7 +322,7 @@ class Module(BaseModule):
         stepper.start(made, self._exec_group, self._arg_params)
         self._params_dirty = store is not None  # They may now be those of another worker.
         if self._preload_opt_states is not None:
-            stepper.load_states(Path(self._preload_opt_states).read_bytes())
+            stepper.load_states(read_bytes(self._preload_opt_states))
         self._stepper, self._step_plan, self._preload_opt_states = stepper, None, None
         self.optimizer_initialized = True
 
@@ -356,7 +355,7 @@ class Module(BaseModule):
 
     def load_optimizer_states(self, fname: Prefix) -> None:
         self._require(optimizer=True)
-        self._stepper.load_states(Path(fname).read_bytes())
+        self._stepper.load_states(read_bytes(fname))
 
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
         self._require()

@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 from onnx import external_data_helper, helper, numpy_helper
 
 from remx.errors import MXNetError, MXNetValueError
+from remx.files import read_bytes
 from remx.formats.stored import DTYPE_NAMES, dtype_named
 from remx.graph.dtypes import DType
 
@@ -56,7 +57,7 @@ def explained(path: str | os.PathLike[str]) -> Iterator[None]:
 
 def parse(path: str | os.PathLike[str]) -> onnx.ModelProto:
     """The model, without the constants that lie in other files."""
-    model = onnx.load_model_from_string(Path(path).read_bytes())
+    model = onnx.load_model_from_string(read_bytes(path))
     if not model.graph.output:
         raise MXNetValueError("it is not an ONNX model: it has no outputs")
     return model

@@ -17,7 +17,8 @@ from remx.runtime import Array, Function
 from remx.runtime.caches import remember
 
 _MOST_FUNCTIONS = 4096
-_MOST_PLANNED = 128  # For one operator. A function with a plan may take half a megabyte.
+# For one operator. A function takes some 12 KB, and with a plan up to half a megabyte.
+_MOST_TRACED, _MOST_PLANNED = 1024, 128
 _EXACT = 2**53  # From here on, a float64 stands for several integers.
 _functions: dict[tuple[Any, ...], Function] = {}
 _newest: dict[Operator, deque[tuple[Any, ...]]] = {}
@@ -91,13 +92,15 @@ def invoke(
 
 
 def _admit(operator: Operator, key: tuple[Any, ...], function: Function) -> Function:
-    """Remember a function. Where attributes keep changing, as sizes do, old plans are dropped."""
+    """Remember a function. Where attributes keep changing, as sizes do, old ones are dropped."""
     keys = _newest.setdefault(operator, deque())
     keys.append(key)
     if len(keys) > _MOST_PLANNED:
-        old = _functions.get(oldest := keys.popleft())
+        old = _functions.get(aged := keys[-1 - _MOST_PLANNED])
         if old is not None and getattr(old, "dense", old).has_plan:
-            _functions.pop(oldest, None)
+            _functions.pop(aged, None)
+    if len(keys) > _MOST_TRACED:
+        _functions.pop(keys.popleft(), None)
     return remember(_functions, key, function, _MOST_FUNCTIONS)
 
 
