@@ -162,3 +162,14 @@ def test_functions_for_attributes_that_keep_changing_are_dropped(forced, kept, m
     for size in range(20, 30):
         assert nd.random.uniform(shape=size).shape == (size,)
     assert len(eager._functions) == kept
+
+
+def test_plans_for_other_sizes_share_the_packed_weights(monkeypatch):
+    net = nn.Dense(64, flatten=False, in_units=48)
+    net.initialize()
+    net.hybridize()
+    weight, packings = net.weight.data().asnumpy(), counted(monkeypatch, plan.BoundPlan, "prepare")
+    with tier("compile"):
+        for rows in (24, 48, 200):
+            assert_close(net(nd.array(x := normal(rows, 48))).asnumpy(), x @ weight.T)
+    assert len(packings) == 1

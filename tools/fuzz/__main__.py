@@ -20,6 +20,7 @@ with atheris.instrument_imports(include=["remx.formats"]):
     from tools.fuzz.targets import TARGETS
 
 _RESIDENT_MB, _SECONDS_AN_INPUT = 1024, 10
+_SECONDS_A_PROCESS = 200  # Under atheris, a process grows by some 150 bytes with each input.
 _ADDRESS_SPACE = 4 << 30  # Catches an allocation even if its pages are never touched.
 
 
@@ -61,11 +62,14 @@ def main():
     for name in options.parsers or TARGETS:
         print(f"Fuzzing {name}", flush=True)
         with tempfile.TemporaryDirectory() as corpus:  # libFuzzer ends the process that it runs in.
-            arguments = name, options.seconds, corpus, options.findings
-            process = multiprocessing.get_context("fork").Process(target=fuzz, args=arguments)
-            process.start()
-            process.join()
-        failed += [name] if process.exitcode else []
+            for left in range(options.seconds, 0, -_SECONDS_A_PROCESS):
+                arguments = name, min(left, _SECONDS_A_PROCESS), corpus, options.findings
+                process = multiprocessing.get_context("fork").Process(target=fuzz, args=arguments)
+                process.start()
+                process.join()
+                if process.exitcode:
+                    failed.append(name)
+                    break
     sys.exit(f"Faults in: {', '.join(failed)}" if failed else 0)
 
 

@@ -87,6 +87,7 @@ class Plan(ABC):
             places |= {buffer: (slot, offset) for buffer, offset in offsets.items()}
             places |= {b: (self.first_arena + 1, offset) for b, offset in inherited.items()}
             saved = offsets if number == 1 else saved
+        sizes[-2:] = [max(sizes[-2:])] * 2  # The two passes then take turns with one block.
         outputs, gradients = (
             [(binding.shape(shape), dtype) for shape, dtype in specs]
             for specs in (self.outputs, self.gradients)

@@ -6,6 +6,7 @@ kernels that differ in sizes, strides or buffers alone share their machine code.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from remx.graph import Dim, same
@@ -60,6 +61,18 @@ def spans_of(
     return [(buffer, index.strides.get(axis.loop, 0) * axis.extent) for buffer, index in accesses]
 
 
+def counted(instructions: Iterable[Instruction], stores: int) -> str:
+    """How many of each operation run on vectors, by the names of LLVM and of `Listing._load`."""
+    counts = Counter(i.op for i in instructions if i.varies and i.op != "operand")
+    return ", ".join(f"{count} {op}" for op, count in (*counts.items(), ("store", stores)))
+
+
+@lru_cache(maxsize=32)
+def _shared(instructions: tuple[Instruction, ...]) -> tuple[Instruction, ...]:
+    """A network's layers repeat their kernels, whose lists are most of a plan's memory."""
+    return instructions
+
+
 class Listing:
     """Loops are numbered by their place in `axes`. `vector` is the one that runs across lanes."""
 
@@ -104,10 +117,8 @@ class Listing:
     def __getitem__(self, expression: Expr) -> int:
         return self._known[expression]
 
-    def summary(self, stores: int) -> str:
-        """How many of each operation run on vectors, by the names of LLVM and of `_load`."""
-        counts = Counter(i.op for i in self.instructions if i.varies and i.op != "operand")
-        return ", ".join(f"{count} {op}" for op, count in (*counts.items(), ("store", stores)))
+    def finished(self) -> tuple[Instruction, ...]:
+        return _shared(tuple(self.instructions))
 
     def write(self, store: Store, across_lanes: bool) -> Write:
         pointer, stride = self.address(store.buffer, store.address)

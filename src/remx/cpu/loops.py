@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from remx.cpu.launch import Launch, Split, band, blocks, even_block
-from remx.cpu.listing import MOST_SHUFFLED, Instruction, Listing, spans_of
+from remx.cpu.listing import MOST_SHUFFLED, Instruction, Listing, counted, spans_of
 from remx.cpu.loop_code import Accumulator, Loops
 from remx.cpu.target import Target
 from remx.graph import Binding, Dim, hint, product, same
@@ -87,7 +87,7 @@ def _launch(
         width //= 2
     exact = len(axes) == 1 and not reduced
     recipe = Loops(
-        tuple(listing.instructions),
+        listing.finished(),
         len(listing.parameters),
         len(parallel),
         len(reduced),
@@ -133,7 +133,8 @@ def _launch(
             " x ".join(str(axis.extent) for axis in part) for part in (parallel, reduced)
         )
         reduction = f", reducing {inner}" if reduced else ""
-        return f"loops {outer or 1}{reduction}, {width} lanes: {listing.summary(len(written))}"
+        body = counted(recipe.instructions, len(written))
+        return f"loops {outer or 1}{reduction}, {width} lanes: {body}"
 
     buffers = list(listing.buffers)
     spans = spans_of(kernel, expressions, parallel[0]) if parallel and not chunked else None

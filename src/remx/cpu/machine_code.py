@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import os
 import threading
-import weakref
 from collections import OrderedDict
 from functools import cache
 from pathlib import Path
@@ -20,8 +19,7 @@ from remx.cpu.target import Target
 
 _ENTRY = "kernel"
 _MOST_LOADED = 2048  # Code that a plan still uses stays loaded beyond this.
-_loaded: OrderedDict[tuple[Any, Target], Code] = OrderedDict()
-_linked: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
+_loaded: OrderedDict[str, Code] = OrderedDict()
 _libraries = itertools.count()
 _lock = threading.RLock()
 
@@ -29,42 +27,46 @@ _lock = threading.RLock()
 class Code:
     """A kernel in memory. It is unloaded with the last reference to this."""
 
-    __slots__ = ("__weakref__", "_library", "address", "key")
+    __slots__ = ("_library", "address", "key")
 
     def __init__(self, key: str, image: bytes) -> None:
         builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
         self._library = builder.export_symbol(_ENTRY).link(_linker(), f"kernel{next(_libraries)}")
         self.key, self.address = key, self._library[_ENTRY]
-        _linked[key] = self
 
     def __index__(self) -> int:
         return self.address
 
+    def __repr__(self) -> str:
+        return self.key
+
 
 def load(recipe: Recipe, target: Target) -> Code:
+    key = hashlib.sha256(repr((fingerprint(), target, recipe)).encode()).hexdigest()
     with _lock:
-        code = _loaded.get((recipe, target))
+        code = recall(key)
         if code is None:
-            key = hashlib.sha256(repr((fingerprint(), target, recipe)).encode()).hexdigest()
-            code = recall(key)
-            if code is None:
-                image = object_code(recipe, target)
-                disk_cache.write(key, image)
-                code = Code(key, image)
-            _loaded[recipe, target] = code
-            if len(_loaded) > _MOST_LOADED:
-                _loaded.popitem(last=False)
-        _loaded.move_to_end((recipe, target))
+            image = object_code(recipe, target)
+            disk_cache.write(key, image)
+            code = _keep(key, image)
         return code
 
 
 def recall(key: str) -> Code | None:
     """The code with this key, if it is in memory or on disk."""
     with _lock:
-        code = _linked.get(key)
-        if code is None and (image := disk_cache.read(key)) is not None:
-            code = Code(key, image)
-        return code
+        if key in _loaded:
+            _loaded.move_to_end(key)
+            return _loaded[key]
+        image = disk_cache.read(key)
+        return None if image is None else _keep(key, image)
+
+
+def _keep(key: str, image: bytes) -> Code:
+    code = _loaded[key] = Code(key, image)
+    if len(_loaded) > _MOST_LOADED:
+        _loaded.popitem(last=False)
+    return code
 
 
 def source(recipe: Recipe) -> str:

@@ -1,11 +1,13 @@
 """Plans: a program as machine code, and the tables that run it at given sizes."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Hashable, Sequence
+from functools import cache, partial
 from typing import Any, Protocol
 
 from remx.compiler import plans
 from remx.cpu import machine_code
-from remx.cpu.calls import CallList, Calls, list_calls
+from remx.cpu.calls import CallList, Calls, NativeCall, list_calls
 from remx.cpu.pool import current_pool
 from remx.cpu.steps import launches, lower
 from remx.cpu.target import Target
@@ -19,11 +21,8 @@ class Plan(plans.Plan):
         planned, stages = lower(program, target)
         super().__init__(program, planned, stages)
         self.target, self.origins = target, planned.origins
-        self.codes = {
-            id(launch): machine_code.load(launch.recipe, target)
-            for stage in self.stages
-            for launch in launches(stage)
-        }
+        load = cache(partial(machine_code.load, target=target))
+        self.codes = {id(x): load(x.recipe) for stage in stages for x in launches(stage)}
 
     def listed(self, binding: Binding) -> tuple[plans.Needs, list[CallList]]:
         needs, places = self.place(binding)
@@ -49,8 +48,15 @@ class BoundPlan(plans.BoundPlan):
         super().__init__(needs, allocate)
         self.source, self.binding, self._target = source, binding, source.target
         self._stages = [Calls(stage) for stage in stages]
-        self.preparation = source
+        self.preparation = _preparation(needs, stages[0]) or source
 
     def _run(self, stage: int, before: Sequence[Any], after: Sequence[Any] = ()) -> None:
         arrays = (*before, allocate(self.sizes[2 + stage], plans.BYTE), *after)
         self._stages[stage].run(arrays, current_pool(self._target))
+
+
+def _preparation(needs: plans.Needs, stage: CallList) -> Hashable:
+    """Plans for different sizes mostly pack their weights alike, and can share them."""
+    if needs.tables or any(type(call) is not NativeCall for call in stage.calls):
+        return None
+    return hashlib.sha256(repr([needs.sizes[0], stage]).encode()).digest()

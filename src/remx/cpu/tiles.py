@@ -18,6 +18,7 @@ from remx.cpu.listing import (
     Instruction,
     Listing,
     Write,
+    counted,
     short_name,
     spans_of,
 )
@@ -431,7 +432,7 @@ def tile_launch(kernel: Kernel) -> Launch:
     panel_bytes = _MOST_DEPTH // 2 * tiled.tile.columns * right.buffer.dtype.itemsize
     panels = min(hint(tiled.columns) // tiled.tile.columns, _PANEL_BYTES // panel_bytes)
     recipe = Tiles(
-        tuple(listing.instructions),
+        listing.finished(),
         len(listing.parameters),
         (
             short_name(left.buffer.dtype),
@@ -471,7 +472,7 @@ def tile_launch(kernel: Kernel) -> Launch:
         members, rows, depth = sizes
         depth *= word_size(left.buffer.dtype)
         shapes = f"{members} of {rows} x {depth} x {tiled.columns} {left.buffer.dtype}"
-        return f"{shapes} in tiles of {tiled.tile[:2]}: {listing.summary(len(writes))}"
+        return f"{shapes} in tiles of {tiled.tile[:2]}: {counted(recipe.instructions, len(writes))}"
 
     cut = rows[0] if by_rows else batch[0]
     spans = spans_of(kernel, expressions, cut)
