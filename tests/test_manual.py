@@ -1,23 +1,36 @@
-"""The tutorials of the manual run as they stand, and its reference can be generated."""
+"""The examples of the manual run as they stand, and its reference can be generated."""
 
 import re
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from workers.jobs import needs_mpi
 
 from tools import reference
 
 ROOT = Path(__file__).parent.parent
+PAGES = [
+    "checkpoints", "data", "numpy", "onnx", "precision", "profiling", "sparse", "training",
+    "../README", pytest.param("distributed", marks=needs_mpi),
+]  # fmt: skip
+PHOTOS = """
+import mxnet as mx
+with mx.recordio.MXIndexedRecordIO("photos.idx", "photos.rec", "w") as photos:
+    for key in range(64):
+        pixels = mx.nd.full((40, 50, 3), key, dtype="uint8").asnumpy()
+        photos.write_idx(key, mx.recordio.pack_img((0, key, key, 0), pixels))
+"""
 
 
-@pytest.mark.parametrize("page", ["training.md", "checkpoints.md"])
-def test_a_tutorial_runs(page, tmp_path, monkeypatch):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_of_a_page_run(page, tmp_path):
+    text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", text, re.S)
     assert blocks
-    monkeypatch.chdir(tmp_path)
-    Path("tutorial.py").write_text("\n".join(blocks), "utf-8")
-    runpy.run_path("tutorial.py")
+    (tmp_path / "page.py").write_text("\n".join([PHOTOS * (page == "data"), *blocks]), "utf-8")
+    subprocess.run([sys.executable, "page.py"], cwd=tmp_path, check=True, timeout=120)
 
 
 def test_the_reference_lists_classes_methods_and_operators():
