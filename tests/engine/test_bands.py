@@ -1,5 +1,7 @@
 """Chains of kernels that run band by band."""
 
+import itertools
+
 import pytest
 from engine.harness import assert_tiers_agree, normal
 from engine.random_graphs import random_body, random_inputs
@@ -49,3 +51,19 @@ def test_convolutions_by_image(banded):
 def test_random_graphs(seed, banded):
     calls = [random_inputs(seed, "float64", grow=grow) for grow in (30, 37)]
     assert_tiers_agree(random_body(seed), *calls, gradients=seed % 2, slack=100)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 16])
+def test_bands_cover_the_work_once_and_fit_their_memory(threads):
+    for least, wanted, grain in itertools.product((1, 5, 48), (1, 7, 100), (1, 2, 12)):
+        cut = bands.Cut(0, least, max(wanted, least), grain if 2 * grain <= least else 1, threads)
+        for units in range(2 * threads * least, 2 * threads * least + 400):
+            edges = cut.edges(units)
+            assert (edges[0], edges[-1]) == (0, units)
+            assert all(least <= b - a <= cut.most for a, b in itertools.pairwise(edges))
+
+
+@pytest.mark.parametrize("shape", [(301, 259), (77, 1237)])
+def test_ragged_rows_are_scaled_in_place_once(shape, banded):
+    assert_tiers_agree(lambda x: [softmax_of(x, -1)], [normal(*shape)])
+    assert banded

@@ -11,6 +11,7 @@ from engine import harness, test_contractions
 from engine.random_graphs import random_body, random_inputs
 from engine.test_random_graphs import seeds
 
+import remx.primitives as P
 from remx.cpu import plan
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
@@ -52,3 +53,12 @@ def test_convolutions(name):
 @pytest.mark.parametrize("sizes", [(2, 1, 2), (5, 7, 3), (49, 800, 50), (7, 33, 300)], ids=str)
 def test_matrix_products(sizes):
     test_contractions.test_matrix_product_with_an_epilogue(*sizes, transposed=False)
+
+
+@pytest.mark.parametrize("shape", [(2, 257), (9, 256), (67, 2051), (300, 4100)], ids=str)
+def test_wide_columns(shape):
+    def body(x):
+        doubled = x * 2
+        return [P.reduce_sum(doubled, 0), P.reduce_max(x, 0), P.reduce_sum(x > 3, 0), doubled]
+
+    harness.assert_tiers_agree(body, [harness.normal(*shape)], [harness.normal(70, 300)])

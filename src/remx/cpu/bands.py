@@ -5,6 +5,7 @@ task takes a band of them through the whole chain, with the same machine code on
 A buffer that only the chain uses shrinks to one band for each thread.
 """
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,18 +18,36 @@ from remx.graph import Binding, Dim, hint, same
 from remx.kernel.kernels import Buffer
 
 _WORTH_BANDING = 1 << 19  # The size in bytes of a buffer that does not stay in the cache.
-_BAND_BYTES = 96 << 10  # The most that one buffer should take of a band.
+_BAND_BYTES = 64 << 10  # The most that one buffer should take of a band.
 _MOST_LAUNCHES = 8
 _LOOK_AHEAD = 3
 _MOST_WORDS = 512  # Arguments of one kernel.
 
 
-class Banded(NamedTuple):
-    """A band has `size` of the work's `units`. The last one overlaps the one before."""
+class Cut(NamedTuple):
+    """How the `units` of a chain's work are shared out. The sizes of a band count units."""
 
-    launches: Sequence[Launch]
     units: Dim
-    size: int
+    least: int
+    wanted: int
+    grain: int
+    threads: int
+
+    @property
+    def most(self) -> int:
+        return max(self.wanted, 2 * (self.least + self.grain)) + 2 * self.grain
+
+    def edges(self, units: int) -> list[int]:
+        """Nearly equal bands, as many for each thread if that leaves them long enough."""
+        grains = units // self.grain
+        count = blocks(blocks(units, self.wanted), self.threads) * self.threads
+        count = min(count, grains // blocks(self.least, self.grain))
+        return [number * grains // count * self.grain for number in range(count)] + [units]
+
+
+class Banded(NamedTuple):
+    launches: Sequence[Launch]
+    cut: Cut
     private: dict[Buffer, Buffer]  # The small stand-in for each buffer that stays inside.
     borrowed: dict[Buffer, Buffer]  # Or the result that is then made of it, in the same place.
     recipe: Any
@@ -41,7 +60,9 @@ class Banded(NamedTuple):
         return self.private.get(buffer) or self.borrowed.get(buffer, buffer)
 
     def summary(self) -> str:
-        return f"by {self.size} of {self.units}: " + "; ".join(x.summary() for x in self.launches)
+        return f"by {self.cut.wanted} of {self.cut.units}: " + "; ".join(
+            x.summary() for x in self.launches
+        )
 
     def arguments(
         self,
@@ -50,38 +71,53 @@ class Banded(NamedTuple):
         codes: dict[int, Any],
     ) -> tuple[int, list[Any], int]:
         """The number of tasks, the arguments of `BandRunner`, and the work."""
-        units, work = binding(self.units), 0
-        words = [self.size, units - self.size, len(self.launches)]
-        for launch in self.launches:
-            assert launch.band is not None
-            split, own = launch.split(binding, 1, (self.size, units)), []
-            for buffer in launch.buffers:
-                unit = binding(launch.band.spans[buffer]) // units * buffer.dtype.itemsize
-                slot, offset = places[self._home(buffer)]
-                moves = (0, unit * self.size) if buffer in self.private else (unit, 0)
-                own += [slot, 0, 0, offset, *moves]
-            own += [
-                n for p in (*map(binding, launch.parameters), *split.parameters) for n in (p, 0, 0)
-            ]
-            words += [codes[id(launch)], split.tasks, len(own) // 3, *own]
-            work += split.work
-        tasks = blocks(units, self.size)
-        return tasks, words, tasks * work
+        units = binding(self.cut.units)
+        edges = self.cut.edges(units)
+        sizes = [stop - start for start, stop in itertools.pairwise(edges)]
+        lists: list[Any] = []
+        starts, works = {}, {}
+        for size in dict.fromkeys(sizes):
+            assert self.cut.least <= size <= self.cut.most
+            starts[size], works[size] = 1 + 2 * len(sizes) + len(lists), 0
+            for launch in self.launches:
+                split = launch.split(binding, 1, (size, units))
+                own = self._moving(launch, binding, places)
+                for parameter in (*map(binding, launch.parameters), *split.parameters):
+                    own += [parameter, 0, 0]
+                lists += [codes[id(launch)], split.tasks, len(own) // 3, *own]
+                works[size] += split.work
+        bands = [word for edge, size in zip(edges, sizes) for word in (edge, starts[size])]
+        return len(sizes), [len(self.launches), *bands, *lists], sum(map(works.__getitem__, sizes))
+
+    def _moving(
+        self, launch: Launch, binding: Binding, places: dict[Buffer, tuple[int, int]]
+    ) -> list[int]:
+        assert launch.band is not None
+        words, units = [], binding(self.cut.units)
+        for buffer in launch.buffers:
+            unit = binding(launch.band.spans[buffer]) // units * buffer.dtype.itemsize
+            slot, offset = places[self._home(buffer)]
+            moves = (0, unit * self.cut.most) if buffer in self.private else (unit, 0)
+            words += [slot, 0, 0, offset, *moves]
+        return words
 
 
 class BandRunner(NamedTuple):
-    """Each argument of each kernel comes with what it gains for each unit, and for each thread."""
+    """A band has a start, and shares a list of calls with the others of its size.
+
+    Each argument of each call comes with what it gains for each unit, and for each thread.
+    """
 
     role: str = "bands"
 
     def generate(self, builder: Builder, name: str) -> None:
         with builder.function(name, *KERNEL_PARAMETERS) as (arguments, arrays, task, scratch):
             own = builder.emit("ptr", 1, f"alloca [{_MOST_WORDS} x i64]")
-            size, last, count = (builder.load(arguments, "i64", n) for n in range(3))
-            start = builder.least(builder.mul(task, size), last)
+            band = builder.offset(arguments, "i64", builder.mul(task, 2))
+            start, calls = (builder.load(band, "i64", n) for n in (1, 2))
             thread = builder.load(scratch, "i64", THREAD_NUMBER)
-            cursor = builder.variable(builder.offset(arguments, "i64", 3))
-            with builder.loop(0, count):
+            cursor = builder.variable(builder.offset(arguments, "i64", calls))
+            with builder.loop(0, builder.load(arguments, "i64")):
                 head = cursor.value
                 cursor.value = builder.offset(head, "i64", 3)
                 with builder.loop(0, builder.load(head, "i64", 2)) as number:
@@ -108,8 +144,8 @@ def _common_units(extents: Sequence[Dim]) -> Dim:
     return least if all(same(extent % least, 0) for extent in extents) else 1
 
 
-def _cut(chain: Sequence[Launch], threads: int) -> tuple[Dim, int] | None:
-    """The units and the size of a band, if the launches can run that way."""
+def _cut(chain: Sequence[Launch], threads: int) -> Cut | None:
+    """None unless the launches can run band by band."""
     written = {buffer for launch in chain for buffer in launch.written}
     passed = written & {b for launch in chain for b in launch.buffers if b not in launch.written}
     bands = []
@@ -130,18 +166,14 @@ def _cut(chain: Sequence[Launch], threads: int) -> tuple[Dim, int] | None:
     least = max(
         1 if type(each) is not int and each >= n else blocks(n, int(each)) for each, n in needs
     )
-    most = max(_BAND_BYTES * hint(units) // max(map(_bytes, written)), least)
     if units < 2 * threads * least:
         return None
-
-    def time(size: int) -> int:
-        return blocks(blocks(hint(units), size), threads) * size
-
-    most = min(most, hint(units) // (2 * threads))
-    size = min(range(most, max(most // 2, least) - 1, -1), key=time)
-    return (
-        (units, size) if units >= 2 * size and time(size) * threads <= 1.1 * hint(units) else None
-    )
+    wanted = max(_BAND_BYTES * hint(units) // max(map(_bytes, written)), least)
+    wanted = min(wanted, hint(units) // (2 * threads))
+    grain = math.lcm(*(b.grain // math.gcd(b.grain, hint(b.length) // hint(units)) for b in bands))
+    cut = Cut(units, least, wanted, grain if 2 * grain <= least else 1, threads)
+    count = len(cut.edges(hint(units))) - 1
+    return cut if blocks(count, threads) * threads <= 1.1 * count else None
 
 
 def in_bands(steps: Sequence[Any], uses: Counter[Buffer], threads: int) -> Iterator[Any]:
@@ -165,23 +197,21 @@ def in_bands(steps: Sequence[Any], uses: Counter[Buffer], threads: int) -> Itera
                     break
                 chain, cut, end = [*chain, step], longer, at
         yield from ahead
-        yield chain[0] if cut is None else _banded(chain, *cut, uses, threads)
+        yield chain[0] if cut is None else _banded(chain, cut, uses)
         start = end
 
 
-def _banded(
-    chain: list[Launch], units: Dim, size: int, uses: Counter[Buffer], threads: int
-) -> Banded:
+def _banded(chain: list[Launch], cut: Cut, uses: Counter[Buffer]) -> Banded:
     inside = Counter(buffer for launch in chain for buffer in launch.buffers)
     private = {
-        buffer: Buffer(buffer.size // units * size * threads, buffer.dtype)
+        buffer: Buffer(buffer.size // cut.units * cut.most * cut.threads, buffer.dtype)
         for launch in chain
         for buffer in launch.written
         if inside[buffer] == uses[buffer]
     }
     # The result's lines are then fetched while an earlier kernel computes, not while one waits.
     last, borrowed = chain[-1], {}
-    if type(units) is int and units % size == 0 and len(last.written) == 1 and last.band:
+    if len(last.written) == 1 and last.band:
         (result,) = last.written
         for buffer in last.replaceable if same(last.band.spans[result], result.size) else ():
             if (
@@ -192,7 +222,7 @@ def _banded(
                 del private[buffer]
                 borrowed[buffer] = result
                 break
-    return Banded(chain, units, size, private, borrowed, BandRunner())
+    return Banded(chain, cut, private, borrowed, BandRunner())
 
 
 def _starts_chain(step: Any) -> bool:

@@ -30,19 +30,20 @@ class Band(NamedTuple):
 
     length: Dim
     least: int  # The shortest share of `length` that is right and quick.
+    grain: int  # A share that is no multiple of this repeats some work.
     extents: Sequence[Dim]  # Each is shortened in proportion, and so must divide evenly.
     spans: dict[Buffer, Dim]  # How far the whole loop steps through each buffer.
 
 
 def band(
-    length: Dim, least: int, extents: Sequence[Dim], spans: Iterable[tuple[Buffer, Dim]]
+    length: Dim, least: int, grain: int, extents: Sequence[Dim], spans: Iterable[tuple[Buffer, Dim]]
 ) -> Band | None:
     """None if the loop goes backwards through a buffer, or through one at two rates."""
     found: dict[Buffer, Dim] = {}
     for buffer, span in spans:
         if hint(span) < 0 or not same(found.setdefault(buffer, span), span):
             return None
-    return Band(length, least, extents, found)
+    return Band(length, least, grain, extents, found)
 
 
 class Launch(NamedTuple):

@@ -15,6 +15,7 @@ from remx.cpu.emitter import KERNEL_PARAMETERS, Emitter, in_memory
 from remx.cpu.listing import Instruction, Write
 
 _LEAST_VERSIONED = 3
+_SWEPT_ROWS = 8
 # Bytes to prefetch ahead: about a band along rows, or the coming columns.
 _ROWS_AHEAD, _COLUMNS_AHEAD = 64 << 10, 192
 
@@ -46,10 +47,11 @@ class Loops(NamedTuple):
     turned: tuple[int, ...]  # Loads that are contiguous along the loop outside the vector loop.
     sliding: bool  # That loop runs inside the vector loop instead, with weights held in registers.
     fetched: tuple[int, ...]  # Loads whose memory is prefetched.
+    swept: bool  # Columns are reduced a few rows at a time, with their totals in scratch memory.
 
     def generate(self, builder: Builder, name: str) -> None:
-        with builder.function(name, *KERNEL_PARAMETERS) as (arguments, arrays, task, _):
-            _Generator(self, builder, arguments, arrays).run(task)
+        with builder.function(name, *KERNEL_PARAMETERS) as (arguments, arrays, task, scratch):
+            _Generator(self, builder, arguments, arrays).run(task, scratch)
 
 
 class _Generator:
@@ -75,13 +77,10 @@ class _Generator:
         recipe = self.recipe
         found = [n for n, i in enumerate(recipe.instructions) if i.op == "within" and not i.varies]
         only_counters = not any(i.op == "total" for i in recipe.instructions)
-        return (
-            found
-            if len(found) >= _LEAST_VERSIONED and only_counters and recipe.parallel > 1
-            else []
-        )
+        is_worth_it = len(found) >= _LEAST_VERSIONED and recipe.parallel > 1 and not recipe.swept
+        return found if only_counters and is_worth_it else []
 
-    def run(self, task: Value) -> None:
+    def run(self, task: Value, scratch: Value) -> None:
         recipe, builder = self.recipe, self.builder
         ranges = []
         for block, size, extent in zip(
@@ -99,6 +98,8 @@ class _Generator:
                 self._transposing(*ranges[-2:])
             elif recipe.sliding:
                 self._sliding(*ranges[-2:])
+            elif recipe.swept:
+                self._sweeping(*ranges[-1], scratch)
             elif across_lanes:
                 self._by_version(lambda: self._across_lanes(*ranges[-1], self._element))
             else:
@@ -125,6 +126,44 @@ class _Generator:
                     self.emit.scope({("counter", down): counter, **dict.fromkeys(self.versioned)}),
                 ):
                     self._across_lanes(*lanes, self._element)
+
+    def _sweeping(self, start: Value, stop: Value, scratch: Value) -> None:
+        """Going down one strip of columns at a time would hide the streams from the processor."""
+        recipe, builder, down = self.recipe, self.builder, self.recipe.parallel
+        identities = [self.emit(a.identity, recipe.width) for a in recipe.accumulators]
+        slot = builder.variable(scratch)
+
+        def next_slots() -> list[Value]:
+            first, size = slot.value, 8 * recipe.width
+            slot.value = builder.offset(first, "i8", size * len(identities))
+            return [builder.offset(first, "i8", size * n) for n in range(len(identities))]
+
+        def totals(places: list[Value]) -> list[Value]:
+            return [builder.load(at, x.element, 0, x.width) for at, x in zip(places, identities)]
+
+        def clear() -> None:
+            for place, identity in zip(next_slots(), identities):
+                builder.store(identity, place)
+
+        def add_rows() -> None:
+            places = next_slots()
+            sums = [builder.variable(total) for total in totals(places)]
+            with ExitStack() as stack:
+                self._enter(stack, down, row, below)
+                self._accumulate(sums, None)
+            for place, total in zip(places, sums):
+                builder.store(total.value, place)
+
+        def sweep(body: Callable[[], None]) -> None:
+            slot.value = scratch
+            self._across_lanes(start, stop, body)
+
+        sweep(clear)
+        top, bottom = self._reduced_range(down)
+        with builder.loop(top, bottom, _SWEPT_ROWS, entered=True) as row:
+            below = builder.least(builder.add(row, _SWEPT_ROWS), bottom)
+            sweep(add_rows)
+        sweep(lambda: self._finish(totals(next_slots())))
 
     def _interior_run(self, start: Value, stop: Value) -> tuple[Value, Value]:
         """The first run of positions of the sliding loop that touch no padding."""
@@ -214,7 +253,9 @@ class _Generator:
 
     def _element(self) -> None:
         """All the work for one position, or one vector of positions, of the parallel loops."""
-        totals = self._reduce() if self.recipe.reduced else []
+        self._finish(self._reduce() if self.recipe.reduced else [])
+
+    def _finish(self, totals: list[Value]) -> None:
         with self.emit.scope({("total", n): total for n, total in enumerate(totals)}):
             self.emit.write(self.recipe.writes, self._vector_counter())
 

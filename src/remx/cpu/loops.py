@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from remx.cpu.launch import Launch, Split, band, blocks, even_block
+from remx.cpu.launch import SCRATCH_BYTES, Launch, Split, band, blocks, even_block
 from remx.cpu.listing import MOST_SHUFFLED, Instruction, Listing, counted, spans_of
 from remx.cpu.loop_code import Accumulator, Loops
 from remx.cpu.target import Target
@@ -15,7 +15,7 @@ from remx.kernel.nests import Axis, collapse, in_two_steps, indices_of, replacea
 
 _TASK_CYCLES = 12_000
 _CHUNK_ELEMENTS = 1 << 15  # A long reduction is cut by its size alone, never by the threads.
-_LEAST_CHUNK = 32
+_LEAST_CHUNK, _LONG_CHUNK = 32, 128
 _TRANSPOSED_BLOCK = 16
 _LONGEST_TURNED = 24
 _HIDES_A_FETCH = 16
@@ -23,6 +23,8 @@ _FAR_BYTES = 1024
 _LONG_EXTENT, _MOST_VARYING_LANES = 1024, 16
 _WORTH_HOLDING = 9
 _SPARE_REGISTERS = 8
+_LIGHT_BODY, _LONG_ROW = 4, 256  # Such rows end one element at a time, and so can work in place.
+_LEAST_SWEPT, _MOST_SWEPT = 256, 2048  # Columns.
 
 
 def loop_launches(kernel: Kernel, target: Target) -> Iterator[Launch]:
@@ -53,7 +55,8 @@ def _chunking(kernel: Kernel, outer: list[Loop], reduced: list[Axis]) -> tuple[i
             break
         inside *= hint(loop.extent)
     for at in reversed(range(len(reduced))):
-        length = max(_CHUNK_ELEMENTS // inside, _LEAST_CHUNK if at == len(reduced) - 1 else 1)
+        least = min(max(hint(reduced[at].extent) // _LEAST_CHUNK, _LEAST_CHUNK), _LONG_CHUNK)
+        length = max(_CHUNK_ELEMENTS // inside, least if at == len(reduced) - 1 else 1)
         if reduced[at].extent >= 2 * length:
             return at, length
         inside *= hint(reduced[at].extent)
@@ -85,7 +88,18 @@ def _launch(
     held = 0 if reduced or transposed else _invariant_loads(loads, parallel)
     while held and width > target.lanes(FLOAT32) and 2 * held > target.registers - _SPARE_REGISTERS:
         width //= 2
-    exact = len(axes) == 1 and not reduced
+    is_light = sum(i.varies for i in listing.instructions) <= _LIGHT_BODY and not transposed
+    is_ragged = vector and type(vector.extent) is int and vector.extent % width
+    exact = not reduced and (
+        len(axes) == 1 or bool(is_light and is_ragged and hint(axes[-1].extent) >= _LONG_ROW)
+    )
+    jumping = () if along_lanes else _jumping_loads(expressions, listing, reduced)
+    swept = (
+        bool(jumping)
+        and len(reduced) == 1
+        and hint(parallel[-1].extent) >= _LEAST_SWEPT
+        and 16 * _MOST_SWEPT * len(accumulators) <= SCRATCH_BYTES
+    )
     recipe = Loops(
         listing.finished(),
         len(listing.parameters),
@@ -100,7 +114,8 @@ def _launch(
         chunk,
         turned,
         held > 0,
-        _streams(listing) if along_lanes else _jumping_loads(expressions, listing, reduced),
+        _streams(listing) if along_lanes else () if swept else jumping,
+        swept,
     )
     cycles = sum(_cycles(instruction, target) for instruction in recipe.instructions) + 0.2
 
@@ -119,7 +134,9 @@ def _launch(
             elif transposed and extent >= 2 * _TRANSPOSED_BLOCK:
                 size = max(_TRANSPOSED_BLOCK, width)
             else:
-                size = even_block(extent, max(room, 1024 if reduced else 0), width)
+                size = even_block(
+                    extent, _MOST_SWEPT if swept else max(room, 1024 * bool(reduced)), width
+                )
             cut = [size, blocks(extent, size), *cut]
             room, tasks = max(room // size, 1), tasks * cut[1]
         return Split(tasks, [*extents, *cut], int(each * product(extents[: len(parallel)])))
@@ -138,12 +155,10 @@ def _launch(
 
     buffers = list(listing.buffers)
     spans = spans_of(kernel, expressions, parallel[0]) if parallel and not chunked else None
-    banding = spans and band(
-        axes[0].extent,
-        width if axes[0] is vector else 4 if turned and len(axes) == 2 else 1,
-        [axes[0].extent],
-        spans,
+    grain = (
+        1 if not parallel else width if axes[0] is vector else 4 if turned and len(axes) == 2 else 1
     )
+    banding = spans and band(axes[0].extent, grain, grain, [axes[0].extent], spans)
     return Launch(
         recipe, buffers, listing.parameters, split, written, summary, banding or None, in_place
     )

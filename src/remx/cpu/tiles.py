@@ -485,10 +485,12 @@ def tile_launch(kernel: Kernel) -> Launch:
             0
         ]
         spans += [(left.buffer, extent * stride), (right.buffer, 0)]
-        banding = band(sizes[1], _LEAST_BAND_ROWS[is_large], [cut.extent, extent], spans)
+        banding = band(
+            sizes[1], _LEAST_BAND_ROWS[is_large], tiled.tile.rows, [cut.extent, extent], spans
+        )
     else:
         spans += [(x.buffer, x.strides[axes.index(cut.loop)] * cut.extent) for x in (left, right)]
-        banding = band(cut.extent, 1, [cut.extent], spans)
+        banding = band(cut.extent, 1, 1, [cut.extent], spans)
     products = product(sizes) * tiled.columns * word_size(left.buffer.dtype)
     return Launch(
         recipe,
