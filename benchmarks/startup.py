@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -63,8 +64,11 @@ def measure(
                 "workload", cache, name="resnet18-step", sizes={}, seconds=0
             )
             figures[f"{state}_first_step_s"] = result["first_call_s"]
-    for kind, count in ("images", options.sizes), ("sequences", options.lengths):
-        result, values = entrant.measure("new_sizes", kind=kind, count=count)
+    for kind, count, checkpoint in (
+        ("images", options.sizes, options.detector),
+        ("sequences", options.lengths, None),
+    ):
+        result, values = entrant.measure("new_sizes", kind=kind, count=count, checkpoint=checkpoint)
         figures |= {f"{kind}_{key}": result[key] for key in ("total_s", "median_ms")}
         outputs += values
     return figures, outputs
@@ -75,6 +79,10 @@ def main() -> int:
     parser.add_argument("--image", type=positive, metavar="N", help="ResNet-50's (default 224)")
     parser.add_argument("--sizes", type=positive, default=200, metavar="N", help="default: 200")
     parser.add_argument("--lengths", type=positive, default=50, metavar="N", help="default: 50")
+    parser.add_argument(
+        "--detector", type=os.path.abspath, metavar="PREFIX",
+        help="a checkpoint of epoch 0 for the image sizes; default: a small network of our own",
+    )  # fmt: skip
     contestants.add_options(parser, ["mxnet"])
     options = parser.parse_args()
 

@@ -80,7 +80,12 @@ def time_workload(
 
 
 def time_new_sizes(
-    framework: ModuleType, folder: Path, settings: dict[str, Any], kind: str, count: int
+    framework: ModuleType,
+    folder: Path,
+    settings: dict[str, Any],
+    kind: str,
+    count: int,
+    checkpoint: str | None = None,
 ) -> dict[str, Any]:
     """Call one hybridized network once on each of `count` image sizes or sequence lengths."""
     rng = np.random.default_rng(SEED)
@@ -89,14 +94,19 @@ def time_new_sizes(
         shapes = [(1, 3, height, width) for height in sides for width in sides]
     else:
         layers, shapes = networks.encoder(6, 768), [(1, length, 768) for length in range(8, 256)]
-    net = framework.build(inference(layers, shapes[0]).layers)
+    if checkpoint:
+        files = f"{checkpoint}-symbol.json", ["data"], f"{checkpoint}-0000.params"
+        net = framework.gluon.SymbolBlock.imports(*files)
+    else:
+        net = framework.build(inference(layers, shapes[0]).layers)
     net.hybridize(**settings)
     times, outputs = [], []
     for choice in rng.choice(len(shapes), count, replace=False):
         data = framework.nd.array(normal(rng, shapes[choice]))
         data.wait_to_read()
         start = time.perf_counter()
-        outputs.append(net(data).asnumpy())
+        results = net(data)
+        outputs += [x.asnumpy() for x in (results if isinstance(results, list) else [results])]
         times.append(time.perf_counter() - start)
     np.savez(folder / "outputs.npz", *outputs)
     return {"total_s": sum(times), "median_ms": 1000 * statistics.median(times)}

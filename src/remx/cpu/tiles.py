@@ -33,6 +33,7 @@ _MOST_ROWS = 2048
 _PANEL_BYTES = 144 << 10  # This block and the next, being fetched, fit the second-level cache.
 _PARTIAL_BYTES = 128 << 10
 _TASK_CYCLES = 40_000
+_TASK_COST = 0.15  # In tiles or panels.
 _UNROLL = 4
 _FETCHED_BYTES = 256
 _NEXT_ROWS = 96  # Bytes to the line that holds the rows of the coming tiles.
@@ -524,11 +525,10 @@ def _split(
     # Threads divide whichever is larger: the rows of the operand and the result, or the panels.
     by_rows = rows * (depth + columns) >= depth * columns
     if by_rows:
-        block_rows = min(
-            block_rows, _shared_out(blocks(rows, tile.rows), wanted, threads) * tile.rows
-        )
+        tiles = _shared_out(blocks(rows, tile.rows), block_rows // tile.rows, wanted, threads)
+        block_rows = tiles * tile.rows
     else:
-        block_panels = min(block_panels, _shared_out(panels, wanted, threads))
+        block_panels = _shared_out(panels, block_panels, wanted, threads)
     row_blocks, panel_blocks = blocks(rows, block_rows), blocks(panels, block_panels)
     order = (panel_blocks, 1) if by_rows else (1, row_blocks)
     blocking = Blocking(
@@ -546,12 +546,12 @@ def _split(
     return Split(members * row_blocks * panel_blocks, blocking, work)
 
 
-def _shared_out(units: int, wanted: int, threads: int) -> int:
-    """A block size that gives at least about `wanted` tasks, and the threads equal shares."""
-    largest = blocks(units, wanted)
-    sizes = range(largest, max(largest // 2, 1) - 1, -1)
-    return (
-        min(sizes, key=lambda size: blocks(blocks(units, size), threads) * size)
-        if wanted > 1
-        else units
-    )
+def _shared_out(units: int, most: int, wanted: int, threads: int) -> int:
+    """A block size up to `most` for at least about `wanted` tasks, and equal shares of them."""
+    largest = min(blocks(units, wanted), most)
+
+    def time(size: int) -> float:
+        rounds, rest = divmod(units, size * threads)
+        return rounds * size + min(rest, size) + _TASK_COST * blocks(units, size) / threads
+
+    return min(range(largest, max(largest // 2, 1) - 1, -1), key=time) if wanted > 1 else largest

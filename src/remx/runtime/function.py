@@ -174,11 +174,14 @@ class Function:
             values.append(np.array(scalars, np.float64))
         if variant.random:
             values.append(next_key(device) if key is None else key)
-        executable, targets, buffers = variant.executable, None, None
+        executable, targets, buffers, in_place = variant.executable, None, None, False
         if into is not None or variant.updated:
             targets = _targets(variant, arrays, into)
             if executable.overwritable is not None and wanted is None:
-                buffers = _claim(targets, arrays, variant)
+                in_place = variant.in_place and not gpus and _are_apart(arrays)
+                buffers = (
+                    [x._write() for x in targets] if in_place else _claim(targets, arrays, variant)
+                )
 
         failure = inherited_failure(arrays) if pending_failures else None
         if failure is None:
@@ -193,6 +196,8 @@ class Function:
                 failure = Failure(error)
         if failure is not None:
             results, frame = [failed_values(spec) for spec in variant.results], None
+        elif in_place:
+            return [], None
 
         outputs = []
         for data, spec in zip(results, variant.results):
@@ -276,7 +281,7 @@ def _exposed(arrays: Sequence[Array]) -> bool:
 
 def _targets(
     variant: Variant, arrays: Sequence[Array], into: Sequence[Array | None] | None
-) -> list[Array | None]:
+) -> list[Any]:
     """For each result, the existing array that receives it, if any."""
     if into is None:
         into = [None] * variant.visible
@@ -287,6 +292,10 @@ def _targets(
             if target is not None and target._spec.shape != spec.shape:
                 raise ShapeError(f"`out` has shape {target._spec.shape}, the result {spec.shape}")
     return [*into, *[arrays[number] for number in variant.updated]]
+
+
+def _are_apart(arrays: Sequence[Array]) -> bool:
+    return len({id(x._storage or x) for x in arrays if not x._pattern}) == len(arrays)
 
 
 def _claim(

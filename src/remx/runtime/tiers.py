@@ -40,6 +40,7 @@ class Variant:
         "executable",
         "family",
         "fusable",
+        "in_place",
         "random",
         "results",
         "updated",
@@ -57,6 +58,12 @@ class Variant:
         self.executable, self.family, self.results = executable, family, results
         self.updated, self.random = traced.updated, traced.random
         self.visible = len(results) - len(traced.updated)
+        # It has no results but updates, each of which may overwrite its array, as in an optimizer.
+        self.in_place = (
+            not self.visible
+            and executable.overwritable is not None
+            and all(n in harmless for n, harmless in zip(self.updated, executable.overwritable))
+        )
         is_large = bool(specs) and max(spec.size for spec in (*specs, *results)) >= _WORTH_DEFERRING
         self.fusable = is_large and traced.is_fusable() and forced_tier() != "interpret"
         self.cost = 0  # Of one call, if calls count towards compiling.
