@@ -21,13 +21,16 @@ class Plan(plans.Plan):
         planned, stages = lower(program, target)
         super().__init__(program, planned, stages)
         self.target, self.origins = target, planned.origins
+        self._preparing: CallList | None = None
         load = cache(partial(machine_code.load, target=target))
         self.codes = {id(x): load(x.recipe) for stage in stages for x in launches(stage)}
 
     def listed(self, binding: Binding) -> tuple[plans.Needs, list[CallList]]:
         needs, places = self.place(binding)
         settings = places, self.codes, binding, thread_count()
-        return needs, [list_calls(steps, *settings) for steps in self.stages]
+        prepare, *passes = self.stages
+        self._preparing = self._preparing or list_calls(prepare, *settings)  # It has no symbols.
+        return needs, [self._preparing, *(list_calls(steps, *settings) for steps in passes)]
 
     def bind(self, binding: Binding) -> BoundPlan:
         return BoundPlan(*self.listed(binding), self, binding)

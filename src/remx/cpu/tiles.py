@@ -33,7 +33,7 @@ _MOST_ROWS = 2048
 _PANEL_BYTES = 144 << 10  # This block and the next, being fetched, fit the second-level cache.
 _PARTIAL_BYTES = 128 << 10
 _TASK_CYCLES = 40_000
-_TASK_COST = 0.15  # In tiles or panels.
+_TASK_COST = 0.25  # In tiles or panels.
 _UNROLL = 4
 _FETCHED_BYTES = 256
 _NEXT_ROWS = 96  # Bytes to the line that holds the rows of the coming tiles.
@@ -548,10 +548,11 @@ def _split(
 
 def _shared_out(units: int, most: int, wanted: int, threads: int) -> int:
     """A block size up to `most` for at least about `wanted` tasks, and equal shares of them."""
-    largest = min(blocks(units, wanted), most)
+    fewest = max(blocks(units, most), wanted)
+    counts = range(fewest, fewest + (min(fewest, 4 * threads) if wanted > 1 else 1))
 
     def time(size: int) -> float:
         rounds, rest = divmod(units, size * threads)
         return rounds * size + min(rest, size) + _TASK_COST * blocks(units, size) / threads
 
-    return min(range(largest, max(largest // 2, 1) - 1, -1), key=time) if wanted > 1 else largest
+    return min((blocks(units, count) for count in counts), key=time)
