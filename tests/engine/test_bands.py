@@ -56,7 +56,9 @@ def test_random_graphs(seed, banded):
 @pytest.mark.parametrize("threads", [1, 2, 3, 16])
 def test_bands_cover_the_work_once_and_fit_their_memory(threads):
     for least, wanted, grain in itertools.product((1, 5, 48), (1, 7, 100), (1, 2, 12)):
-        cut = bands.Cut(0, least, max(wanted, least), grain if 2 * grain <= least else 1, threads)
+        cut = bands.Cut(
+            None, least, max(wanted, least), grain if 2 * grain <= least else 1, threads
+        )
         for units in range(2 * threads * least, 2 * threads * least + 400):
             edges = cut.edges(units)
             assert (edges[0], edges[-1]) == (0, units)

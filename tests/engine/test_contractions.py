@@ -166,3 +166,15 @@ def test_a_frugal_backward_pass_through_winograd(batch, side, channels, monkeypa
 
     weights = [normal(channels, channels, 3, 3, stream=n) / channels for n in (1, 2)]
     assert_tiers_agree(body, [normal(batch, channels, side, side), *weights], gradients=True)
+
+
+def test_a_frugal_backward_pass_through_residual_blocks(monkeypatch):
+    monkeypatch.setattr(recomputing, "_LEAST_BYTES", 0)
+
+    def body(x, weight):
+        for _ in range(4):
+            hidden = x @ weight
+            x = P.relu(hidden * P.mean(hidden * hidden, 0, True) + x)
+        return [x @ weight]
+
+    assert_tiers_agree(body, [normal(40, 24) / 2, normal(24, 24) / 8], gradients=True)

@@ -10,7 +10,7 @@ from remx.graph import Kind
 from remx.primitives import Tensor
 
 _LEAST_BYTES = 2 << 20  # Anything smaller may still be in a cache.
-_MOST_COST = 24
+_MOST_COST, _MOST_SOURCES = 24, 2
 
 
 def _droppable(
@@ -19,6 +19,7 @@ def _droppable(
     saved = {x for node in order if node not in forward for x in storing.reads.get(node, ())}
     parts = {x for node in order if node.primitive.kind is Kind.ASSEMBLE for x in node.inputs}
     dropped: set[Tensor] = set()
+    joins: set[Tensor] = set()  # Made from several. A chain of them would cost ever more.
     for node in order:
         elements = storing.elements[node]
         if (
@@ -31,12 +32,16 @@ def _droppable(
             and storing.cost[node] <= _MOST_COST
         ):
             large = [x for x in storing.reads[node] if 8 * storing.elements[x] >= elements]
-            if (
-                len(large) == 1
-                and storing.elements[source := large[0]] <= elements
-                and (source in saved or source in dropped or source in outputs or not source.inputs)
-            ):
+            is_at_hand = all(
+                storing.elements[x] <= elements
+                and not (x in joins and len(large) > 1)
+                and (x in saved or x in dropped or x in outputs or not x.inputs)
+                for x in large
+            )
+            if is_at_hand and 1 <= len(large) <= _MOST_SOURCES:
                 dropped.add(node)
+                if len(large) > 1:
+                    joins.add(node)
     return dropped if dropped & saved else set()
 
 

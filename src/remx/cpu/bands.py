@@ -35,6 +35,8 @@ class Cut(NamedTuple):
 
     @property
     def most(self) -> int:
+        if type(self.units) is int:
+            return max(stop - start for start, stop in itertools.pairwise(self.edges(self.units)))
         return max(self.wanted, 2 * (self.least + self.grain)) + 2 * self.grain
 
     def edges(self, units: int) -> list[int]:
@@ -71,17 +73,17 @@ class Banded(NamedTuple):
         codes: dict[int, Any],
     ) -> tuple[int, list[Any], int]:
         """The number of tasks, the arguments of `BandRunner`, and the work."""
-        units = binding(self.cut.units)
+        units, most = binding(self.cut.units), self.cut.most
         edges = self.cut.edges(units)
         sizes = [stop - start for start, stop in itertools.pairwise(edges)]
         lists: list[Any] = []
         starts, works = {}, {}
         for size in dict.fromkeys(sizes):
-            assert self.cut.least <= size <= self.cut.most
+            assert self.cut.least <= size <= most
             starts[size], works[size] = 1 + 2 * len(sizes) + len(lists), 0
             for launch in self.launches:
                 split = launch.split(binding, 1, (size, units))
-                own = self._moving(launch, binding, places)
+                own = self._moving(launch, binding, places, most)
                 for parameter in (*map(binding, launch.parameters), *split.parameters):
                     own += [parameter, 0, 0]
                 lists += [codes[id(launch)], split.tasks, len(own) // 3, *own]
@@ -90,14 +92,14 @@ class Banded(NamedTuple):
         return len(sizes), [len(self.launches), *bands, *lists], sum(map(works.__getitem__, sizes))
 
     def _moving(
-        self, launch: Launch, binding: Binding, places: dict[Buffer, tuple[int, int]]
+        self, launch: Launch, binding: Binding, places: dict[Buffer, tuple[int, int]], most: int
     ) -> list[int]:
         assert launch.band is not None
         words, units = [], binding(self.cut.units)
         for buffer in launch.buffers:
             unit = binding(launch.band.spans[buffer]) // units * buffer.dtype.itemsize
             slot, offset = places[self._home(buffer)]
-            moves = (0, unit * self.cut.most) if buffer in self.private else (unit, 0)
+            moves = (0, unit * most) if buffer in self.private else (unit, 0)
             words += [slot, 0, 0, offset, *moves]
         return words
 
@@ -171,9 +173,12 @@ def _cut(chain: Sequence[Launch], threads: int) -> Cut | None:
     wanted = max(_BAND_BYTES * hint(units) // max(map(_bytes, written)), least)
     wanted = min(wanted, hint(units) // (2 * threads))
     grain = math.lcm(*(b.grain // math.gcd(b.grain, hint(b.length) // hint(units)) for b in bands))
-    cut = Cut(units, least, wanted, grain if 2 * grain <= least else 1, threads)
-    count = len(cut.edges(hint(units))) - 1
-    return cut if blocks(count, threads) * threads <= 1.1 * count else None
+    for each in (grain, 1) if 2 * grain <= least else (1,):
+        cut = Cut(units, least, wanted, each, threads)
+        count = len(cut.edges(hint(units))) - 1
+        if blocks(count, threads) * threads <= 1.1 * count:
+            return cut
+    return None
 
 
 def in_bands(steps: Sequence[Any], uses: Counter[Buffer], threads: int) -> Iterator[Any]:
