@@ -1,4 +1,4 @@
-"""Large values that the backward pass makes again from one that it keeps anyway."""
+"""Large values that the backward pass makes again from those that it keeps anyway."""
 
 import copy
 from collections.abc import Sequence

@@ -16,6 +16,8 @@ class Recipe(Protocol):
 
     def generate(self, builder: Builder, name: str) -> None: ...
 
+    def __hash__(self) -> int: ...
+
 
 class Split(NamedTuple):
     """How a launch of known sizes is cut into tasks, which may run in any order on any thread."""

@@ -36,7 +36,7 @@ class Plan(plans.Plan):
         return BoundPlan(*self.listed(binding), self, binding)
 
 
-class Source(Protocol):
+class Source(Hashable, Protocol):
     """What a bound plan came from. It keeps the machine code loaded."""
 
     target: Target

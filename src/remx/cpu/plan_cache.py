@@ -105,7 +105,7 @@ def _decoded(fields: list[Any], nodes: Sequence[Tensor]) -> Listed | None:
     """None if one of the kernels has left the cache."""
     needs, stages = Needs(*fields[0]), fields[1]
     keys = {word for _, *lists in stages for words in lists for word in words if type(word) is str}
-    codes = {key: machine_code.recall(key) for key in keys}
+    codes: dict[Any, Any] = {key: machine_code.recall(key) for key in keys}
     if None in codes.values():
         return None
 
@@ -123,7 +123,9 @@ def _decoded(fields: list[Any], nodes: Sequence[Tensor]) -> Listed | None:
         [(tuple(shape), np.dtype(dtype)) for shape, dtype in specs]
         for specs in (needs.outputs, needs.gradients)
     )
-    tables = [np.ndarray(*spec, bytearray.fromhex(digits)) for *spec, digits in needs.tables]
+    tables = [
+        np.ndarray(shape, dtype, bytearray.fromhex(text)) for shape, dtype, text in needs.tables
+    ]
     overwritable = [set(inputs) for inputs in needs.overwritable]
     return Needs(outputs, gradients, needs.sizes, tables, needs.prepares, overwritable), [
         CallList(list(map(call, calls)), *([codes.get(w, w) for w in words] for words in lists))
