@@ -6,6 +6,7 @@ from unittest import mock
 
 import numpy as np
 
+from remx.cpu.target import host_target, portable_target
 from remx.runtime import Array, Function, Variable, backward, seed
 from remx.runtime.mode import MODE
 
@@ -74,3 +75,10 @@ def assert_tiers_agree(body, *inputs, stable=(), slack=1, **options):
 
 def normal(*shape, dtype="float32", stream=0):
     return np.random.default_rng([stream, *shape]).standard_normal(shape).astype(dtype)
+
+
+def borrow_lanes(isa, monkeypatch):
+    """LLVM splits or widens the vectors to fit this processor, so the templates run anywhere."""
+    other = portable_target(isa)
+    borrowed = host_target()._replace(vector_bytes=other.vector_bytes, registers=other.registers)
+    monkeypatch.setattr("remx.cpu.plan_cache.host_target", lambda: borrowed)

@@ -45,8 +45,10 @@ def test_random_graphs(seed):
     harness.assert_tiers_agree(random_body(seed), inputs, gradients=True, slack=100)
 
 
+@pytest.mark.parametrize("isa", ["avx2", "avx512"])
 @pytest.mark.parametrize("name", test_contractions.CONVOLUTIONS)
-def test_convolutions(name):
+def test_convolutions(name, isa, monkeypatch):
+    harness.borrow_lanes(isa, monkeypatch)
     test_contractions.test_convolution_and_both_gradients(name)
 
 

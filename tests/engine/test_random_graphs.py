@@ -3,11 +3,11 @@
 import os
 
 import pytest
-from engine.harness import assert_tiers_agree, tier
+from engine.harness import assert_tiers_agree, borrow_lanes, tier
 from engine.random_graphs import random_body, random_inputs
 
 from remx.compiler import recomputing
-from remx.cpu import machine_code, plan_cache
+from remx.cpu import machine_code
 from remx.cpu.scheduler import Runner, Worker
 from remx.cpu.steps import launches, lower
 from remx.cpu.target import host_target, portable_target
@@ -72,10 +72,7 @@ def test_with_avx2_forced(seed):
 @pytest.mark.parametrize("isa", ["avx512", "neon"])
 @seeds(6, 4)
 def test_the_lanes_and_tiles_of_another_processor(seed, isa, monkeypatch):
-    """LLVM splits or widens the vectors to fit this one, so the templates can be run anywhere."""
-    other = portable_target(isa)
-    borrowed = host_target()._replace(vector_bytes=other.vector_bytes, registers=other.registers)
-    monkeypatch.setattr(plan_cache, "host_target", lambda: borrowed)
+    borrow_lanes(isa, monkeypatch)
 
     def body(*inputs):
         first, second = random_body(seed)(*inputs)

@@ -12,6 +12,7 @@ from remx.kernel.expr import Expr, literal, position
 from remx.kernel.index import Division, Index, Loop
 from remx.kernel.kernels import Buffer, Kernel, Total, index_of, ordered
 from remx.kernel.nests import Axis, collapse, in_two_steps, indices_of, replaceable
+from remx.memory import ALIGNMENT
 
 _TASK_CYCLES = 12_000
 _CHUNK_ELEMENTS = 1 << 15  # A long reduction is cut by its size alone, never by the threads.
@@ -85,7 +86,9 @@ def _launch(
     chunk = chunked and (chunked[0], listing.parameter(chunked[1]))
     width = 1 if vector is None else _width(kernel, listing, vector.extent, transposed, target)
     turned = _turned_loads(expressions, listing, parallel) if transposed and width >= 4 else ()
-    held = 0 if reduced or transposed else _invariant_loads(loads, parallel)
+    # Sliding takes one vector from each pixel, which pays only if that is a whole cache line.
+    slides = not (reduced or transposed) and target.vector_bytes >= ALIGNMENT
+    held = _invariant_loads(loads, parallel) if slides else 0
     while held and width > target.lanes(FLOAT32) and 2 * held > target.registers - _SPARE_REGISTERS:
         width //= 2
     is_light = sum(i.varies for i in listing.instructions) <= _LIGHT_BODY and not transposed
