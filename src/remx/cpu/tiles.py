@@ -28,7 +28,7 @@ from remx.kernel.index import Index, Loop
 from remx.kernel.kernels import Kernel
 from remx.kernel.nests import Axis, collapse, indices_of
 
-_MOST_DEPTH = 768
+_MOST_DEPTH, _COPIED_DEPTH = 768, 256
 _MOST_ROWS = 2048
 _PANEL_BYTES = 144 << 10  # This block and the next, being fetched, fit the second-level cache.
 _PARTIAL_BYTES = 128 << 10
@@ -465,9 +465,7 @@ def tile_launch(kernel: Kernel) -> Launch:
         bound = list(binding.shape((*sizes, tiled.columns)))
         bound[by_rows] = bound[by_rows] * share[0] // share[1]
         members, *matrix = bound
-        return _split(
-            members, *matrix, tile=tiled.tile, itemsize=right.buffer.dtype.itemsize, threads=threads
-        )
+        return _split(members, *matrix, recipe=recipe, threads=threads)
 
     def summary() -> str:
         members, rows, depth = sizes
@@ -506,13 +504,14 @@ def tile_launch(kernel: Kernel) -> Launch:
 
 
 def _split(
-    members: int, rows: int, depth: int, columns: int, *, tile: Tile, itemsize: int, threads: int
+    members: int, rows: int, depth: int, columns: int, *, recipe: Tiles, threads: int
 ) -> Split:
     """Only the blocks of depth affect rounding, and they do not depend on the threads."""
+    tile, itemsize = recipe.tile, int(recipe.dtypes[1][1])
     panels = blocks(columns, tile.columns)
-    block_depth = even_block(
-        depth, _MOST_DEPTH if depth <= _MOST_DEPTH else _MOST_DEPTH // 2, _UNROLL
-    )
+    most_depth = _MOST_DEPTH if depth <= _MOST_DEPTH else _MOST_DEPTH // 2
+    # A shallower block has more panels, and so more uses for each copy of a tile's rows.
+    block_depth = even_block(depth, _COPIED_DEPTH if recipe.copies_rows else most_depth, _UNROLL)
     panel_bytes = block_depth * tile.columns * itemsize
     block_panels = even_block(panels, _PANEL_BYTES // panel_bytes)
     work = members * rows * panels * (depth + 8) * tile.vectors // 2
@@ -524,6 +523,9 @@ def _split(
     block_rows = even_block(rows, most_rows, tile.rows)
     # Threads divide whichever is larger: the rows of the operand and the result, or the panels.
     by_rows = rows * (depth + columns) >= depth * columns
+    if wanted > 1:
+        across = blocks(panels, block_panels) if by_rows else blocks(rows, block_rows)
+        wanted = max(blocks(wanted, across), min(wanted, threads))
     if by_rows:
         tiles = _shared_out(blocks(rows, tile.rows), block_rows // tile.rows, wanted, threads)
         block_rows = tiles * tile.rows
