@@ -146,19 +146,19 @@ def softplus(x: Expr) -> Expr:
     return maximum(x, 0) + log1p(exp(-abs(x)))
 
 
-def _erf_over_x(square: float) -> float:
-    return math.erf(math.sqrt(square)) / math.sqrt(square)
-
-
-def _log_erfc(offset: float) -> float:
-    return math.log(math.erfc(offset + 2.5))
+@cache
+def _log_erfc_over_x() -> list[float]:
+    """A polynomial up to 4, weighted by how much an error in it changes `erf`."""
+    x = 2 - 2 * np.cos(np.linspace(0, np.pi, 200)[1:])
+    rest = np.array([math.erfc(each) for each in x])
+    fitted = np.polynomial.polynomial.polyfit(x, np.log(rest) / x, 7, w=x * rest / (1 - rest))
+    return fitted.astype(FLOAT32).tolist()
 
 
 @_single_precision
 def erf(x: Expr) -> Expr:
-    near_zero = x * _polynomial(x * x, _fit(_erf_over_x, 0.0, 1.0, 6))
-    exponent = _polynomial(minimum(abs(x), 4) - 2.5, _fit(_log_erfc, -1.5, 1.5, 8))
-    return select(abs(x) < 1, near_zero, (-_bounded_expm1(exponent)).apply("copysign", x))
+    size = minimum(abs(x), 4)
+    return _bounded_expm1(size * _polynomial(size, _log_erfc_over_x())).apply("copysign", x)
 
 
 def _erfinv_over_x(w: float) -> float:
