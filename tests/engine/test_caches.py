@@ -102,7 +102,7 @@ def test_new_image_sizes_need_neither_a_trace_nor_a_kernel(monkeypatch):
     monkeypatch.delenv("REMX_TIER", raising=False)
     traces, loads = (
         counted(monkeypatch, function, "trace"),
-        counted(monkeypatch, machine_code, "load"),
+        counted(monkeypatch, machine_code, "load_all"),
     )
     net.hybridize()
     for number, (image, wanted) in enumerate(zip(images, expected)):

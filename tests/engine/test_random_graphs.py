@@ -7,7 +7,7 @@ from engine.harness import assert_tiers_agree, borrow_lanes, tier
 from engine.random_graphs import random_body, random_inputs
 
 from remx.compiler import recomputing
-from remx.cpu import machine_code
+from remx.cpu.compiling import object_codes
 from remx.cpu.scheduler import Runner, Worker
 from remx.cpu.steps import launches, lower
 from remx.cpu.target import host_target, portable_target
@@ -92,6 +92,6 @@ def test_kernels_compile_for_every_instruction_set(seed, isa):
     specs.append(Spec((70, 70), specs[0].dtype))
     program = trace(body, Setting(False, False, False, (True,) * 4, 0), specs, frozenset()).program
     recipes = {launch.recipe for stage in lower(program, target)[1] for launch in launches(stage)}
-    for recipe in (*recipes, Runner(target.is_x86), Worker(target.is_x86)):
-        machine = machine_code.object_code(recipe, target)[18]  # ELF's e_machine.
-        assert machine == (183 if isa == "neon" else 62)
+    images = object_codes([*recipes, Runner(target.is_x86), Worker(target.is_x86)], target)
+    assert {image[18] for image in images} == {183 if isa == "neon" else 62}  # ELF's e_machine.
+    assert images[:-2] == [object_codes([recipe], target)[0] for recipe in recipes]

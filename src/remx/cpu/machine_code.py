@@ -5,6 +5,7 @@ import itertools
 import os
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,12 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from remx import disk_cache
-from remx.cpu.builder import Builder
+from remx.cpu import compiling
+from remx.cpu.compiling import ENTRY
 from remx.cpu.emitter import ABI
 from remx.cpu.launch import Recipe
 from remx.cpu.target import Target
 
-_ENTRY = "kernel"
 _MOST_LOADED = 2048  # Code that a plan still uses stays loaded beyond this.
 _loaded: OrderedDict[str, Code] = OrderedDict()
 _libraries = itertools.count()
@@ -31,8 +32,8 @@ class Code:
 
     def __init__(self, key: str, image: bytes) -> None:
         builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-        self._library = builder.export_symbol(_ENTRY).link(_linker(), f"kernel{next(_libraries)}")
-        self.key, self.address = key, self._library[_ENTRY]
+        self._library = builder.export_symbol(ENTRY).link(_linker(), f"kernel{next(_libraries)}")
+        self.key, self.address = key, self._library[ENTRY]
 
     def __index__(self) -> int:
         return self.address
@@ -42,14 +43,22 @@ class Code:
 
 
 def load(recipe: Recipe, target: Target) -> Code:
-    key = hashlib.sha256(repr((fingerprint(), target, recipe)).encode()).hexdigest()
+    return load_all([recipe], target)[0]
+
+
+def load_all(recipes: Sequence[Recipe], target: Target) -> list[Code]:
+    numbers: dict[Recipe, int] = {}
+    order = [numbers.setdefault(recipe, len(numbers)) for recipe in recipes]
+    distinct = list(numbers)
+    keys = [hashlib.sha256(repr((fingerprint(), target, x)).encode()).hexdigest() for x in distinct]
     with _lock:
-        code = recall(key)
-        if code is None:
-            image = object_code(recipe, target)
-            disk_cache.write(key, image)
-            code = _keep(key, image)
-        return code
+        codes: list[Any] = [recall(key) for key in keys]
+        if missing := [number for number, code in enumerate(codes) if code is None]:
+            images = compiling.object_codes([distinct[number] for number in missing], target)
+            for number, image in zip(missing, images):
+                disk_cache.write(keys[number], image)
+                codes[number] = _keep(keys[number], image)
+    return [codes[number] for number in order]
 
 
 def recall(key: str) -> Code | None:
@@ -67,44 +76,6 @@ def _keep(key: str, image: bytes) -> Code:
     if len(_loaded) > _MOST_LOADED:
         _loaded.popitem(last=False)
     return code
-
-
-def source(recipe: Recipe) -> str:
-    builder = Builder()
-    recipe.generate(builder, _ENTRY)
-    return builder.text()
-
-
-def object_code(recipe: Recipe, target: Target) -> bytes:
-    text, machine = source(recipe), _machine(target)
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = target.triple, str(machine.target_data)
-        module.verify()
-        # The generators hoist and vectorise by themselves; more passes would only cost time.
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        # Strength reduction takes half of the time to compile, and makes tiles spill registers.
-        # The option is the process's, so it is put back for LLVM's other users.
-        llvm.set_option("remx", "-disable-lsr=true")
-        try:
-            return machine.emit_object(module)
-        finally:
-            llvm.set_option("remx", "-disable-lsr=false")
-
-
-@cache
-def _machine(target: Target) -> Any:
-    if target.triple == llvm.get_process_triple():  # The others' pages need never be read.
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-    else:
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
-    )
 
 
 @cache

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Hashable, Sequence
-from functools import cache, partial
 from typing import Any, Protocol
 
 from remx.compiler import plans
@@ -22,8 +21,9 @@ class Plan(plans.Plan):
         super().__init__(program, planned, stages)
         self.target, self.origins = target, planned.origins
         self._preparing: CallList | None = None
-        load = cache(partial(machine_code.load, target=target))
-        self.codes = {id(x): load(x.recipe) for stage in stages for x in launches(stage)}
+        every = [launch for stage in stages for launch in launches(stage)]
+        codes = machine_code.load_all([launch.recipe for launch in every], target)
+        self.codes = dict(zip(map(id, every), codes))
 
     def listed(self, binding: Binding) -> tuple[plans.Needs, list[CallList]]:
         needs, places = self.place(binding)

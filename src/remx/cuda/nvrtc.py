@@ -1,14 +1,13 @@
 """From CUDA C to machine code, through the cache on disk. No device is needed."""
 
 import hashlib
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from cupy.cuda import nvrtc
 
 from remx import disk_cache
 from remx.errors import MXNetError
+from remx.threads import in_parallel
 
 ENTRY = "kernel"
 # CUDA's own headers for 16-bit floats would take longer to compile than any kernel.
@@ -27,10 +26,7 @@ class CompileError(MXNetError):
 
 
 def compile_all(sources: Sequence[str], architecture: str) -> list[bytes]:
-    if len(sources) < 2:
-        return [_image(source, architecture) for source in sources]
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        return list(threads.map(_image, sources, [architecture] * len(sources)))
+    return in_parallel(lambda source: _image(source, architecture), sources)
 
 
 def _image(source: str, architecture: str) -> bytes:
