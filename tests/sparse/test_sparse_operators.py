@@ -119,11 +119,25 @@ def test_grouping_finding_and_merging_keys(limit):
     distinct, starts, order = keys.group(drawn, limit)
     np.testing.assert_array_equal(order, np.argsort(drawn, kind="stable"))
     np.testing.assert_array_equal(np.repeat(distinct, np.diff(starts)), drawn[order])
+    for got, wanted in zip(keys.ranked(drawn, limit), np.unique(drawn, return_inverse=True)):
+        np.testing.assert_array_equal(got, wanted)
     merged = keys.union(distinct, others)
     np.testing.assert_array_equal(merged, np.union1d(drawn, others))
     for wanted in merged, drawn:
         expected = np.where(np.isin(wanted, others), np.searchsorted(others, wanted), -1)
         np.testing.assert_array_equal(keys.locate(others, wanted), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("width", [1, 2, 7, 16, 19, 48, 49])
+def test_a_transposed_product_lists_the_columns_in_use(width, dtype):
+    rng = np.random.default_rng(width)
+    matrix = rng.integers(-2, 3, (700, 900)) * (rng.random(900) < 0.5)
+    table = rng.integers(-2, 3, (700, width))
+    operands = nd.array(matrix, dtype=dtype).tostype(C), nd.array(table, dtype=dtype)
+    product = nd.dot(*operands, transpose_a=True)
+    np.testing.assert_array_equal(product.indices.asnumpy(), np.flatnonzero(matrix.any(0)))
+    np.testing.assert_array_equal(product.asnumpy(), matrix.T @ table)
 
 
 def test_the_fallback_warns_and_can_be_silenced(monkeypatch):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from remx.graph.dtypes import INT64
+from remx.graph.dtypes import INT32, INT64
 from remx.kernel.expr import Expr, minimum, select
 from remx.kernel.routines import Code, Memory
 from remx.memory import allocate
@@ -15,6 +15,7 @@ from remx.runtime.routines import routine
 CHUNK = 1 << 14  # The keys of one task.
 _DIGIT_BITS = 11  # The counters of one pass stay in the first-level cache.
 _MOST_SORTERS = 16
+_MOST_ENTRIES_TO_A_KEY = 16
 
 
 class Groups(NamedTuple):
@@ -116,6 +117,44 @@ def group(keys: np.ndarray, limit: int) -> Groups:
     distinct, starts, found = integers(count), integers(count + 1), integers(1)
     _split_runs(keys, distinct, starts, found, tag_bits=tag_bits)
     return Groups(distinct[: found[0]], starts[: found[0] + 1], keys)
+
+
+def fits_a_table(count: int, limit: int) -> bool:
+    """Whether time and memory still follow the keys if each possible one has an entry."""
+    return 0 < limit <= _MOST_ENTRIES_TO_A_KEY * count < 1 << 31
+
+
+@routine
+def _number_keys(code: Code, keys: Memory, table: Memory, distinct: Memory, found: Memory) -> None:
+    """Mark the keys in a table of zeros, then list and number them without a branch."""
+    with code.loop(0, keys.size) as at:
+        table[keys[at]] = 1
+    count = code.variable(0)
+    with code.loop(0, table.size) as key:
+        rank, mark = count.value, table[key]
+        distinct[rank], table[key] = key, rank
+        count.value = rank + mark.cast(INT64)
+    found[0] = count.value
+
+
+@routine
+def _look_up(code: Code, table: Memory, keys: Memory, ranks: Memory) -> None:
+    with own_share(code, keys.size) as at:
+        ranks[at] = table[keys[at]]
+
+
+def ranked(keys: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys in ascending order, and the place of each key among them."""
+    ranks = integers(keys.size)
+    if not fits_a_table(keys.size, limit):
+        distinct, starts, order = group(keys, limit)
+        ranks[order] = run_numbers(starts)
+        return distinct, ranks
+    table, distinct, found = allocate((limit,), INT32), integers(keys.size + 1), integers(1)
+    table.fill(0)
+    _number_keys(keys, table, distinct, found)
+    _look_up(table, keys, ranks, tasks=tasks_for(keys.size))
+    return distinct[: found.item()], ranks
 
 
 @routine

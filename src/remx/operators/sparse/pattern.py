@@ -6,8 +6,8 @@ import numpy as np
 
 from remx.errors import MXNetError, ShapeError
 from remx.graph.dtypes import INT64
-from remx.operators.sparse.keys import Groups, group, integers, run_numbers, union
-from remx.operators.sparse.rows import gather, scatter
+from remx.operators.sparse.keys import Groups, group, integers, ranked, run_numbers, union
+from remx.operators.sparse.rows import gather
 
 DENSE, ROW_SPARSE, CSR = STORAGE_TYPES = ("default", "row_sparse", "csr")  # In MXNet's numbering.
 
@@ -87,11 +87,9 @@ class Pattern:
         return gather(self.rows, self.by_column.order)
 
     @cached_property
-    def column_ranks(self) -> np.ndarray:
-        """For each stored value, the place of its column among the columns in use."""
-        ranks = integers(self.count)
-        scatter(ranks, self.by_column.order, run_numbers(self.by_column.starts))
-        return ranks
+    def used_columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """The columns in use, and for each stored value the place of its own among them."""
+        return ranked(self.indices, self.shape[1])
 
     def equals(self, other: Pattern) -> bool:
         return self is other or (

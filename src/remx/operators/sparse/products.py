@@ -7,7 +7,7 @@ import numpy as np
 
 from remx.operators.schema import Attributes
 from remx.operators.sparse.arrays import as_dtype, converted, dense, rows_at, sparse, zeros
-from remx.operators.sparse.columns import is_narrow, sum_columns
+from remx.operators.sparse.columns import needs_no_sort, sum_columns
 from remx.operators.sparse.dispatch import Method, Types, Work, rule, unavailable, warn_of_fallback
 from remx.operators.sparse.keys import group
 from remx.operators.sparse.pattern import CSR, DENSE, ROW_SPARSE, Pattern, checked_indices
@@ -25,7 +25,7 @@ def multiply(matrix: Any, other: Any, transposed: bool) -> Any:
     if transposed:
         if held is not None and not held.is_full:
             table = other._read()  # It has no more rows than `indptr` has entries.
-        if is_narrow(pattern, table):
+        if needs_no_sort(pattern, table):
             columns, sums = sum_columns(pattern, values, table)
         else:
             columns, starts, order = pattern.by_column
@@ -33,10 +33,10 @@ def multiply(matrix: Any, other: Any, transposed: bool) -> Any:
         return sparse(Pattern((pattern.shape[1], *table.shape[1:]), columns), sums)
     if held is None or held.is_full:
         return dense(sum_rows(pattern.starts, pattern.indices, values, table), other._device)
-    columns = pattern.by_column.keys
+    columns, ranks = pattern.used_columns
     if not np.array_equal(columns, held.indices):
         table = rows_at(other, columns)
-    return dense(sum_rows(pattern.starts, pattern.column_ranks, values, table))
+    return dense(sum_rows(pattern.starts, ranks, values, table))
 
 
 def _transposed(x: Any) -> Any:

@@ -19,7 +19,7 @@ _ROW_COST = 4  # Of starting and storing a sum, in terms.
 _MOST_VECTORS = 16
 
 
-def _line_lanes(width: int, dtype: DType) -> int:
+def line_lanes(width: int, dtype: DType) -> int:
     """The most values, a power of two, that fit both in a row and in a cache line."""
     return min(1 << (width.bit_length() - 1), ALIGNMENT // dtype.itemsize)
 
@@ -55,7 +55,7 @@ def _move_rows(
 def _move(table: np.ndarray, rows: np.ndarray, packed: np.ndarray, scatter: bool) -> None:
     if packed.size:
         width, bits = packed.size // rows.size, np.dtype(f"i{packed.itemsize}")
-        lanes = _line_lanes(width, bits)
+        lanes = line_lanes(width, bits)
         chunk = max(1, _LINES_A_TASK // (1 + width // lanes))
         arguments = table.view(bits), rows, packed.view(bits), width, chunk
         _move_rows(*arguments, tasks=tasks_for(rows.size, chunk), lanes=lanes, scatter=scatter)
@@ -152,7 +152,7 @@ def sum_rows(
     count, width = starts.size - 1, math.prod(table.shape[1:])
     result = allocate((count, *table.shape[1:]), table.dtype)
     if result.size:
-        lanes = _line_lanes(width, table.dtype)
+        lanes = line_lanes(width, table.dtype)
         lines = min(-(-width // lanes), _MOST_VECTORS)
         share = max(64, 2 * _LINES_A_TASK // (1 + width // lanes))
         _sum_rows(
