@@ -125,7 +125,9 @@ def fits_a_table(count: int, limit: int) -> bool:
 
 
 @routine
-def _number_keys(code: Code, keys: Memory, table: Memory, distinct: Memory, found: Memory) -> None:
+def _number_keys(
+    code: Code, keys: Memory, table: Memory, distinct: Memory, ranks: Memory, found: Memory
+) -> None:
     """Mark the keys in a table of zeros, then list and number them without a branch."""
     with code.loop(0, keys.size) as at:
         table[keys[at]] = 1
@@ -135,11 +137,7 @@ def _number_keys(code: Code, keys: Memory, table: Memory, distinct: Memory, foun
         distinct[rank], table[key] = key, rank
         count.value = rank + mark.cast(INT64)
     found[0] = count.value
-
-
-@routine
-def _look_up(code: Code, table: Memory, keys: Memory, ranks: Memory) -> None:
-    with own_share(code, keys.size) as at:
+    with code.loop(0, keys.size) as at:
         ranks[at] = table[keys[at]]
 
 
@@ -152,8 +150,7 @@ def ranked(keys: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
         return distinct, ranks
     table, distinct, found = allocate((limit,), INT32), integers(keys.size + 1), integers(1)
     table.fill(0)
-    _number_keys(keys, table, distinct, found)
-    _look_up(table, keys, ranks, tasks=tasks_for(keys.size))
+    _number_keys(keys, table, distinct, ranks, found)
     return distinct[: found.item()], ranks
 
 
