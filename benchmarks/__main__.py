@@ -19,17 +19,22 @@ NAMES = [*WORKLOADS, *SPARSE_WORKLOADS]
 
 
 def compare(entrants: Sequence[Contestant], task: str = "workload", **job: Any) -> report.Results:
-    results: report.Results = {}
-    outputs = {}
-    for entrant in entrants:
-        try:
-            result, values = entrant.measure(task, **job)
-        except MeasurementError as error:
-            print(f"{entrant.name} failed on {job['name']}: {error}", file=sys.stderr)
-            results[entrant.name] = {"error": str(error)}
-            continue
-        if result is not None:
-            results[entrant.name], outputs[entrant.name] = result, values
+    """The entrants take turns, and only one runs at a time."""
+    results: report.Results = {entrant.name: {} for entrant in entrants}
+    running, outputs = {x.name: x.turns(task, **job) for x in entrants}, {}
+    while running:
+        for name, turns in list(running.items()):
+            try:
+                measurement = next(turns)
+            except MeasurementError as error:
+                print(f"{name} failed on {job['name']}: {error}", file=sys.stderr)
+                measurement = {"error": str(error)}, None
+            if measurement is not None:
+                running.pop(name).close()
+                results[name], values = measurement
+                if results[name] and values is not None:
+                    outputs[name] = values
+    results = {name: result for name, result in results.items() if result}
     report.check(results, outputs, tf32=entrants[0].settings.get("gpu", False))
     return results
 

@@ -6,10 +6,11 @@ import argparse
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ _UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "MXNET_SUBGRAPH_BACKEND")
 _UNSET += ("PYTHONDONTWRITEBYTECODE",)  # An installed package has its bytecode.
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _CACHES = ("REMX_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
+_HAS_PAUSED = os.WSTOPPED | os.WEXITED | os.WNOWAIT
+Measurement = tuple[dict[str, Any] | None, list[np.ndarray]]
 
 
 class MeasurementError(Exception):
@@ -57,21 +60,43 @@ class Contestant:
             raise MeasurementError(f"exit status {done.returncode}\n{done.stderr[-2000:]}")
         return done.stdout
 
-    def measure(
+    def measure(self, task: str, cache: str | None = None, **arguments: Any) -> Measurement:
+        *_, measurement = self.turns(task, cache, **arguments)
+        return measurement
+
+    def turns(
         self, task: str, cache: str | None = None, **arguments: Any
-    ) -> tuple[dict[str, Any] | None, list[np.ndarray]]:
-        """A worker's result and outputs. Kernel caches start empty unless `cache` names one."""
+    ) -> Iterator[Measurement | None]:
+        """None each time the worker has stopped itself, and at last its result and outputs.
+
+        Kernel caches start empty unless `cache` names one.
+        """
         job = {"task": task, "framework": self.framework, "settings": self.settings} | arguments
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "job.json").write_text(json.dumps(job))
-            self.execute(["-m", "benchmarks.worker", folder], cache or Path(folder, "cache"))
+            command, log = [self.python, "-m", "benchmarks.worker", folder], Path(folder, "log")
+            variables = self.variables(cache or Path(folder, "cache"))
+            with log.open("wb") as file:
+                worker = subprocess.Popen(
+                    command, cwd=ROOT, env=variables, stdout=file, stderr=file
+                )
+            try:
+                while os.waitid(os.P_PID, worker.pid, _HAS_PAUSED).si_code == os.CLD_STOPPED:
+                    yield None
+                    worker.send_signal(signal.SIGCONT)
+            finally:
+                worker.kill()
+            if status := worker.wait():
+                message = log.read_text(errors="replace")[-2000:]
+                raise MeasurementError(f"exit status {status}\n{message}")
             result = json.loads(Path(folder, "result.json").read_text())
             if result is None:
-                return None, []
+                yield None, []
+                return
             if result["version"].startswith(OURS) != (self.name == OURS):
                 raise MeasurementError(f"{self.python} gave {result['version']}, not {self.name}")
             with np.load(Path(folder, "outputs.npz")) as outputs:
-                return result, list(outputs.values())
+                yield result, list(outputs.values())
 
 
 PEERS = {

@@ -8,7 +8,9 @@ from __future__ import annotations
 import gc
 import importlib
 import json
+import os
 import resource
+import signal
 import statistics
 import sys
 import time
@@ -34,9 +36,9 @@ from benchmarks.workloads import (
 )
 
 CHECKED_STEPS = 3
-LEAST_CALLS = 5
+TURNS = 8
 # Longer training on one batch drives gradients to denormal numbers, which are slow.
-MOST_CALLS = 250
+MOST_STEPS = 216
 
 
 def time_workload(
@@ -69,8 +71,7 @@ def time_workload(
         later = [trial.to_numpy(trial.run()[0]).item() for _ in range(CHECKED_STEPS - 1)]
         checked = [np.array([checked[0].item(), *later])]
     if seconds:
-        _repeat(trial.run, seconds / 2)
-        times = _repeat(trial.run, seconds)
+        times = _in_turns(trial.run, seconds, MOST_STEPS if training else sys.maxsize)
         result |= {"median_ms": 1000 * statistics.median(times), "calls": len(times)}
     result["peak_rss_mb"] = _peak_rss_bytes() / 2**20
     if not result["training"]:  # Warm calls may take another path than the first one.
@@ -123,8 +124,7 @@ def time_library(
     """Warm a library's job up, and time it for about `seconds`."""
     run, values_to_compare = framework.JOBS[name](**sizes, **settings)
     np.savez(folder / "outputs.npz", *values_to_compare())
-    _repeat(run, seconds / 2)
-    median_ms = 1000 * statistics.median(_repeat(run, seconds))
+    median_ms = 1000 * statistics.median(_in_turns(run, seconds, MOST_STEPS))
     return {"median_ms": median_ms, "peak_rss_mb": _peak_rss_bytes() / 2**20}
 
 
@@ -138,9 +138,21 @@ def _release(workload: Workload) -> None:
         Path("/proc/self/clear_refs").write_text("5")
 
 
-def _repeat(run: Callable[[], object], seconds: float) -> list[float]:
-    times: list[float] = []
-    while len(times) < LEAST_CALLS or (len(times) < MOST_CALLS and sum(times) < seconds):
+def _in_turns(run: Callable[[], object], seconds: float, most: int) -> list[float]:
+    """Warm up, then time calls in turns with the other contestants: a machine's speed drifts."""
+    is_quick = min(_repeat(run, seconds / 2, most, least=3)) < seconds / TURNS
+    times = []
+    for _ in range(TURNS):
+        os.kill(os.getpid(), signal.SIGSTOP)  # This also stops threads that spin.
+        if is_quick:
+            _repeat(run, seconds / TURNS / 3, most // TURNS // 3)
+        times += _repeat(run, seconds / TURNS, most // TURNS)
+    return times
+
+
+def _repeat(run: Callable[[], object], seconds: float, most: int, least: int = 1) -> list[float]:
+    times, deadline = list[float](), time.perf_counter() + seconds
+    while len(times) < least or (len(times) < most and time.perf_counter() < deadline):
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
