@@ -92,3 +92,16 @@ def test_philox_matches_the_published_vector():
 
     counter, key = np.array([0x85A308D3_243F6A88], "uint64"), np.array([0x13198A2E], "uint64")
     assert [int(word[0]) for word in _philox(counter, key, np.uint64)] == [0xDD7CE038, 0xF62A4C12]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_exp_below_the_maximum_has_the_bits_of_exp(dtype):
+    below = -abs(arguments(dtype))
+    below = np.append(below[~np.isnan(below)], np.linspace(-800, 0, 9999, dtype=dtype))
+
+    def body(x):
+        return [P.exp(x - P.reduce_max(x, 0, True)), P.exp(x)]
+
+    with tier("compile"):
+        np.testing.assert_array_equal(*run(Function(body), [below]))
+        assert np.isnan(run(Function(body), [np.array([0, np.nan, 1], dtype)])[0]).all()

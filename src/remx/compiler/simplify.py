@@ -8,6 +8,7 @@ import remx.primitives as P
 from remx.compiler.rewriting import Rules
 from remx.graph import Kind, Primitive, Spec, product
 from remx.graph.dtypes import INT32, INT64, extremes, is_float
+from remx.kernel import functions
 from remx.primitives import Elementwise, Tensor
 from remx.primitives.elementwise import Cast, Where
 from remx.primitives.gradients import CustomGradient
@@ -19,6 +20,9 @@ from remx.primitives.views import Broadcast, Reshape, Slice, Transpose
 
 SIMPLIFY = Rules()
 _MOST_LAYERS = 32  # Of an Overlay, each of which is unrolled.
+_exp_of_nonpositive = Elementwise(
+    "exp_of_nonpositive", P.exp.function, None, functions.exp_of_nonpositive, cost=P.exp.cost
+)
 
 
 @P.primitive
@@ -115,6 +119,14 @@ def drop_factor_of_one(node: Tensor) -> Tensor | None:
             and a.primitive.value == 1
         ):
             return b
+    return None
+
+
+@SIMPLIFY(Elementwise)
+def exp_below_the_maximum(node: Tensor) -> Tensor | None:
+    match node:
+        case Tensor(P.exp, [Tensor(P.subtract, [x, Tensor(Reduce("max"), [y])])]) if x is y:
+            return _exp_of_nonpositive(*node.inputs)
     return None
 
 

@@ -65,11 +65,11 @@ def _exp_remainder(r: float) -> float:
     return sum(r**k / math.factorial(k + 2) for k in range(12))
 
 
-def _reduce_exponent(x: Expr, biases: int) -> tuple[Expr, Expr]:
-    """With `exp(x) = 2**n * (1 + e)`: an integer that ends in `n` plus exponent biases, and `e`."""
+def _reduce_exponent(x: Expr, extra: int = 0) -> tuple[Expr, Expr]:
+    """With `exp(x) = 2**n * (1 + e)`: an integer that ends in `n + extra`, biased, and `e`."""
     info = np.finfo(x.dtype)
     # Adding this leaves the nearest integer in the last bits.
-    shift = 1.5 * 2.0**info.nmant + biases * (info.maxexp - 1)
+    shift = 1.5 * 2.0**info.nmant + info.maxexp - 1 + extra
     shifted = fma(x, 1 / math.log(2), shift)
     n = shifted - shift
     high, low = _LN2[x.dtype]
@@ -85,21 +85,33 @@ def _power_of_two(biased: Expr, dtype: DType) -> Expr:
     return (biased << np.finfo(dtype).nmant).bits_as(dtype)
 
 
+def _underflows(x: Expr) -> Expr:
+    info = np.finfo(x.dtype)
+    return x < math.log(2) * (info.minexp - info.nmant - 1)
+
+
 def exp(x: Expr) -> Expr:
     info = np.finfo(x.dtype)
-    lowest = math.log(2) * (info.minexp - info.nmant - 1)
     highest = math.log(2) * (info.maxexp + 1)
     # Arithmetic on subnormal numbers is slow, so what underflows is computed as exp(0).
-    underflows = x < lowest
-    n, e = _reduce_exponent(minimum(select(underflows, 0, x), highest), biases=2)
+    underflows = _underflows(x)
+    n, e = _reduce_exponent(minimum(select(underflows, 0, x), highest), extra=info.maxexp - 1)
     half = n >> 1  # Two factors reach both the subnormal numbers and infinity.
     first = _power_of_two(half, x.dtype)
     return select(underflows, 0, fma(e, first, first) * _power_of_two(n - half, x.dtype))
 
 
+def exp_of_nonpositive(x: Expr) -> Expr:
+    """The same bits as `exp`. With no overflow to allow for, its second factor is a constant."""
+    underflows = _underflows(x)
+    n, e = _reduce_exponent(select(underflows, 0, x), extra=64)
+    scale = _power_of_two(n, x.dtype)
+    return select(underflows, 0, fma(e, scale, scale) * 2.0**-64)
+
+
 def _bounded_expm1(x: Expr) -> Expr:
     """`exp(x) - 1` for arguments between -50 and 50."""
-    n, e = _reduce_exponent(x, biases=1)
+    n, e = _reduce_exponent(x)
     scale = _power_of_two(n, x.dtype)
     return fma(e, scale, scale - 1)
 
@@ -116,7 +128,7 @@ def tanh(x: Expr) -> Expr:
 def sigmoid(x: Expr) -> Expr:
     """`exp(-x)` need not be subnormal here, and may overflow a little early: one factor will do."""
     highest = math.log(2) * np.finfo(x.dtype).maxexp
-    n, e = _reduce_exponent(minimum(maximum(-x, -50), highest), biases=1)
+    n, e = _reduce_exponent(minimum(maximum(-x, -50), highest))
     return 1 / fma(e + 1, _power_of_two(n, x.dtype), 1)
 
 
