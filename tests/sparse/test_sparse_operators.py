@@ -11,6 +11,7 @@ from mxnet import autograd, nd
 from remx.operators import OPERATORS
 from remx.operators.sparse import keys, rows
 from remx.operators.sparse.dispatch import RULES, StorageFallbackWarning
+from remx.operators.sparse.pattern import Pattern
 
 D, R, C = "default", "row_sparse", "csr"
 DENSITIES = [0, 0.05, 0.5, 1]
@@ -119,7 +120,8 @@ def test_grouping_finding_and_merging_keys(limit):
     distinct, starts, order = keys.group(drawn, limit)
     np.testing.assert_array_equal(order, np.argsort(drawn, kind="stable"))
     np.testing.assert_array_equal(np.repeat(distinct, np.diff(starts)), drawn[order])
-    for got, wanted in zip(keys.ranked(drawn, limit), np.unique(drawn, return_inverse=True)):
+    used = Pattern((1, limit), drawn, np.array([0, drawn.size])).used_columns
+    for got, wanted in zip(used, np.unique(drawn, return_inverse=True)):
         np.testing.assert_array_equal(got, wanted)
     merged = keys.union(distinct, others)
     np.testing.assert_array_equal(merged, np.union1d(drawn, others))

@@ -15,7 +15,7 @@ from remx.runtime.routines import routine
 CHUNK = 1 << 14  # The keys of one task.
 _DIGIT_BITS = 11  # The counters of one pass stay in the first-level cache.
 _MOST_SORTERS = 16
-_MOST_ENTRIES_TO_A_KEY = 16
+_MOST_ENTRIES_TO_A_KEY = 4
 
 
 class Groups(NamedTuple):
@@ -120,7 +120,7 @@ def group(keys: np.ndarray, limit: int) -> Groups:
 
 
 def fits_a_table(count: int, limit: int) -> bool:
-    """Whether time and memory still follow the keys if each possible one has an entry."""
+    """Whether an entry for each possible key costs less than sorting the keys."""
     return 0 < limit <= _MOST_ENTRIES_TO_A_KEY * count < 1 << 31
 
 
@@ -142,12 +142,8 @@ def _number_keys(
 
 
 def ranked(keys: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct keys in ascending order, and the place of each key among them."""
+    """The distinct keys in ascending order, and each key's place among them, through a table."""
     ranks = integers(keys.size)
-    if not fits_a_table(keys.size, limit):
-        distinct, starts, order = group(keys, limit)
-        ranks[order] = run_numbers(starts)
-        return distinct, ranks
     table, distinct, found = allocate((limit,), INT32), integers(keys.size + 1), integers(1)
     table.fill(0)
     _number_keys(keys, table, distinct, ranks, found)

@@ -6,8 +6,16 @@ import numpy as np
 
 from remx.errors import MXNetError, ShapeError
 from remx.graph.dtypes import INT64
-from remx.operators.sparse.keys import Groups, group, integers, ranked, run_numbers, union
-from remx.operators.sparse.rows import gather
+from remx.operators.sparse.keys import (
+    Groups,
+    fits_a_table,
+    group,
+    integers,
+    ranked,
+    run_numbers,
+    union,
+)
+from remx.operators.sparse.rows import gather, scatter
 
 DENSE, ROW_SPARSE, CSR = STORAGE_TYPES = ("default", "row_sparse", "csr")  # In MXNet's numbering.
 
@@ -89,7 +97,11 @@ class Pattern:
     @cached_property
     def used_columns(self) -> tuple[np.ndarray, np.ndarray]:
         """The columns in use, and for each stored value the place of its own among them."""
-        return ranked(self.indices, self.shape[1])
+        if fits_a_table(self.count, self.shape[1]):
+            return ranked(self.indices, self.shape[1])
+        (columns, starts, order), ranks = self.by_column, integers(self.count)
+        scatter(ranks, order, run_numbers(starts))
+        return columns, ranks
 
     def equals(self, other: Pattern) -> bool:
         return self is other or (

@@ -12,7 +12,7 @@ from remx.operators.schema import Attributes, Indices
 from remx.operators.solver import Shapes, Solver
 from remx.operators.sparse.arrays import as_dtype, dense, rows_at, sparse, storage_of, zeros
 from remx.operators.sparse.dispatch import Method, Types, Work, rule
-from remx.operators.sparse.keys import locate, ranked
+from remx.operators.sparse.keys import fits_a_table, group, locate, ranked
 from remx.operators.sparse.pattern import CSR, ROW_SPARSE, Pattern, checked_indices, starts_of
 from remx.operators.sparse.rows import gather
 from remx.operators.tensor.indexing import embedding
@@ -52,7 +52,8 @@ sparse_embedding._dtypes = embedding._dtypes
 
 
 def distinct_rows(row_ids: Any, limit: int) -> np.ndarray:
-    return ranked(checked_indices(row_ids._read(), limit, "row index"), limit)[0]
+    rows = checked_indices(row_ids._read(), limit, "row index")
+    return (ranked if fits_a_table(rows.size, limit) else group)(rows, limit)[0]
 
 
 def retained(x: Any, rows: np.ndarray) -> Any:
