@@ -17,7 +17,7 @@ from mxnet.ndarray import NDArray
 from mxnet.util import is_np_array
 from remx import images
 from remx.errors import MXNetError, MXNetTypeError, ShapeError
-from remx.files import local_path
+from remx.files import read_bytes
 from remx.images import Box, scale_down
 from remx.runtime import MODE, Array
 from remx.runtime.array import copied
@@ -74,8 +74,7 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: Any = None) -> A
 def imread(filename: Any, flag: int = 1, to_rgb: bool = True, out: Any = None) -> Any:
     """`imdecode` of a file."""
     try:
-        with open(local_path(filename), "rb") as file:
-            return imdecode(file.read(), flag, to_rgb, out)
+        return imdecode(read_bytes(filename), flag, to_rgb, out)
     except (OSError, MXNetError) as error:
         raise MXNetError(f"{filename}: {getattr(error, 'strerror', error)}") from None
 
